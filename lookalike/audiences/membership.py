@@ -6,7 +6,7 @@ import numpy as np
 
 from lookalike.audiences.eligibility import EVERY_CAMPAIGN
 from lookalike.data.hashing import draws, encode, locate
-from lookalike.data.pieces import VALUE_UNIT, Entries
+from lookalike.data.visits import VALUE_UNIT, Entries
 from lookalike.scorers.base import CONVERTER, EARLIER, HELD_OUT, SEED, SUPPRESSED, Members
 
 COUNTS = ("seen", "offered", "seeds", "converters")

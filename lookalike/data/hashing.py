@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from lookalike.data.jit import kernel
 from lookalike.data.memory import prefetch, word_at
-from lookalike.data.rows import spans_of
+from lookalike.data.rows import chunks_of, spans_of
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 LOW_32 = np.uint64(0xFFFFFFFF)
-_CACHED_KEYS = 50_000
+_CACHED_KEYS, _STRETCH = 50_000, 512
 
 
 @kernel
@@ -26,35 +26,54 @@ def mix(x: np.uint64) -> np.uint64:
 
 
 @kernel
-def _hash_spans(offsets: np.ndarray, data: np.ndarray, salt: np.uint64, keys: np.ndarray) -> np.ndarray:
-    for i in range(len(keys)):
-        start, stop = int(offsets[i]), int(offsets[i + 1])
-        state = salt + np.uint64(stop - start) * GOLDEN
-        for at in range(start, stop, 8):
-            if at + 8 <= len(data):
-                spare = np.uint64(8 * max(at + 8 - stop, 0))
-                word = word_at(data, at) << spare >> spare
-            else:
-                word = np.uint64(0)
-                for byte in range(stop - at):
-                    word |= np.uint64(data[at + byte]) << np.uint64(8 * byte)
-            state = mix(state ^ word) + GOLDEN
-        keys[i] = max(mix(state), np.uint64(1)) if stop > start else np.uint64(0)
-    return keys
+def _first(word: np.uint64, count: int) -> np.uint64:
+    """The first `count` bytes of a word, or all of them."""
+    spare = np.uint64(8 * min(max(8 - count, 0), 7))
+    return word << spare >> spare
 
 
-def keys_of(text: pa.Array | pa.ChunkedArray | Sequence[str], salt: int = 0) -> np.ndarray:
+@kernel
+def _hash_spans(offsets: np.ndarray, data: np.ndarray, salt: np.uint64, keys: np.ndarray) -> None:
+    """Takes a stretch of strings at a time, so that mixing their first two words vectorises."""
+    sizes, heads, necks = (
+        np.empty(_STRETCH, np.uint64),
+        np.empty(_STRETCH, np.uint64),
+        np.empty(_STRETCH, np.uint64),
+    )
+    for first in range(0, len(keys), _STRETCH):
+        states, edges, longest = keys[first : first + _STRETCH], offsets[first:], 0
+        text, shift = data, 0
+        if edges[len(states)] + 16 > len(data):  # whole words are read, so the end needs padding
+            text, shift = (
+                np.append(data[edges[0] : edges[len(states)]], np.zeros(16, np.uint8)),
+                int(edges[0]),
+            )
+        for i in range(len(states)):
+            heads[i], necks[i] = word_at(text, edges[i] - shift), word_at(text, edges[i] - shift + 8)
+        for i in range(len(states)):
+            size = int(edges[np.uint64(i + 1)] - edges[i])
+            state = mix((salt + np.uint64(size) * GOLDEN) ^ _first(heads[i], size)) + GOLDEN
+            states[i] = mix(state ^ _first(necks[i], size - 8)) + GOLDEN if size > 8 else state
+            sizes[i], longest = size, max(longest, size)
+        for i in range(len(states) if longest > 16 else 0):
+            for at in range(edges[i] + 16, edges[i + 1], 8):
+                states[i] = mix(states[i] ^ _first(word_at(text, at - shift), edges[i + 1] - at)) + GOLDEN
+        for i in range(len(states)):
+            states[i] = max(mix(states[i]), np.uint64(1)) if sizes[i] else np.uint64(0)
+
+
+def keys_of(
+    text: pa.Array | pa.ChunkedArray | Sequence[str], salt: int = 0, into: np.ndarray | None = None
+) -> np.ndarray:
     """One key for each string. Zero stands for null or empty, and for nothing else."""
-    if isinstance(text, pa.ChunkedArray):
-        return np.concatenate([np.zeros(0, np.uint64), *(keys_of(chunk, salt) for chunk in text.chunks)])
-    strings = text if isinstance(text, pa.Array) else pa.array(text, pa.string())
-    if not len(strings):
-        return np.zeros(0, np.uint64)
-    if strings.type not in (pa.string(), pa.large_string()):
-        strings = strings.cast(pa.large_string())
-    if strings.null_count:
-        strings = strings.fill_null("")
-    return _hash_spans(*spans_of(strings), np.uint64(salt), np.empty(len(strings), np.uint64))
+    strings = text if isinstance(text, pa.Array | pa.ChunkedArray) else pa.array(text, pa.string())
+    keys, done = np.empty(len(strings), np.uint64) if into is None else into, 0
+    for chunk in chunks_of(strings):
+        chunk = chunk if chunk.type in (pa.string(), pa.large_string()) else chunk.cast(pa.large_string())
+        spans = spans_of(chunk.fill_null("") if chunk.null_count else chunk)
+        _hash_spans(*spans, np.uint64(salt), keys[done : done + len(chunk)])
+        done += len(chunk)
+    return keys
 
 
 def key_of(text: str) -> int:

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from lookalike.data.bundles import Part, part, read_part
 from lookalike.data.hashing import encode, index_keys, look_up
-from lookalike.data.pieces import Entries, Piece, clip_to_shard, parts_for
-from lookalike.data.rows import Rows
+from lookalike.data.pieces import Piece, parts_for
 from lookalike.data.store import Store, fingerprint
+from lookalike.data.visits import Entries, Visits
 
 _EPOCH = date(1970, 1, 1)
 ALWAYS = range(-(10**7), 10**7)
@@ -41,26 +41,15 @@ class Slice:
     shards: int
     days: range
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        for where in self.parts:
-            batch = clip_to_shard(read_part(self.store, where), self.shard, self.shards)
-            days = batch["day"].to_numpy()
-            kept = (days >= self.days.start) & (days < self.days.stop)
-            if kept.any():
-                yield batch if kept.all() else batch.filter(kept)
+    def visits(self) -> list[Visits]:
+        stored = (Visits.unpacked(read_part(self.store, where)) for where in self.parts)
+        own = (visits.of_shard(self.shard, self.shards).within(self.days) for visits in stored)
+        return [visits for visits in own if len(visits.keys)]
 
     def entries(self) -> Entries:
         kinds = (np.uint64, np.int32, np.uint64, np.uint8, np.int64)
-        found = [Entries(*(np.zeros(0, kind) for kind in kinds)), *map(_entries, self.batches())]
+        found = [Entries(*(np.zeros(0, kind) for kind in kinds)), *map(Visits.entries, self.visits())]
         return Entries(*(np.concatenate(column) for column in zip(*found, strict=True)))
-
-
-def _entries(batch: pa.RecordBatch) -> Entries:
-    tokens = Rows.of(batch["tokens"])
-    valued = "values" in batch.schema.names
-    values = Rows.of(batch["values"]).items if valued else np.zeros(len(tokens.items), np.int64)
-    keys, days = (np.repeat(batch[name].to_numpy(), tokens.lengths) for name in ("key", "day"))
-    return Entries(keys, days, tokens.items, Rows.of(batch["counts"]).items, values)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from lookalike.data.jit import kernel
 from lookalike.data.memory import prefetch, set_word, word_at
 
-_AHEAD = 16
+_AHEAD, _STRIDE = 16, 32
 
 
 class Rows(NamedTuple):
@@ -27,6 +27,29 @@ class Rows(NamedTuple):
     @classmethod
     def from_lengths(cls, lengths: np.ndarray | Sequence[int], items: np.ndarray) -> "Rows":
         return cls(starts_of(lengths), items)
+
+    @classmethod
+    def of_text(cls, column: pa.Array | pa.ChunkedArray) -> "Rows":
+        """The bytes of each string, in a column that is not empty."""
+        spans = [spans_of(chunk) for chunk in chunks_of(column)]
+        starts, row, byte = np.empty(len(column) + 1, np.int64), 0, 0
+        for edges, _ in spans:
+            np.add(edges, np.int64(byte - int(edges[0])), out=starts[row : row + len(edges)])
+            row, byte = row + len(edges) - 1, byte + int(edges[-1] - edges[0])
+        data = [data[edges[0] : edges[-1]] for edges, data in spans]
+        return cls(starts, data[0] if len(data) == 1 else np.concatenate(data))
+
+    @classmethod
+    def picked(cls, parts: Sequence["Rows"], rows: np.ndarray) -> "Rows":
+        """`joined(parts).take(rows)` for rising rows, without the copy of all parts."""
+        edges = starts_of([part.size for part in parts])
+        own = np.split(rows, np.searchsorted(rows, edges[1:-1]))
+        return cls.joined([part.take(own[i] - edges[i]) for i, part in enumerate(parts)])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        lengths, items = zip(*((rows.lengths, rows.items) for rows in parts), strict=True)
+        return cls.from_lengths(np.concatenate(lengths), np.concatenate(items))
 
     @property
     def size(self) -> int:
@@ -48,10 +71,17 @@ class Rows(NamedTuple):
         """The same shape with other items."""
         return Rows(self.starts, items)
 
+    def cut(self, start: int, stop: int) -> "Rows":
+        starts = self.starts[start : stop + 1]
+        return Rows(starts - starts[0], self.items[starts[0] : starts[-1]])
+
     def take(self, rows: np.ndarray) -> "Rows":
-        starts = starts_of(self.starts[rows + 1] - self.starts[rows])
-        taken = np.empty(starts[-1], self.items.dtype)
-        return Rows(starts, _copy_rows(self.starts, self.items, rows.astype(np.int64), starts, taken))
+        """Fetching ahead makes a random order several times faster than Arrow's `take`."""
+        firsts, starts = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
+        _bounds(_fixed(self.starts), rows.astype(np.int64, copy=False), firsts, starts)
+        taken, data = np.empty(starts[-1], self.items.dtype), _fixed(self.items).view(np.uint8)
+        _copy_bytes(data, firsts, starts, taken.itemsize, taken.view(np.uint8))
+        return Rows(starts, taken)
 
     def where(self, kept: np.ndarray) -> "Rows":
         """Only the items for which `kept` holds."""
@@ -63,11 +93,27 @@ class Rows(NamedTuple):
     def to_arrow(self) -> pa.Array:
         return pa.ListArray.from_arrays(pa.array(self.starts, pa.int32()), pa.array(self.items))
 
+    def text(self) -> pa.Array:
+        """The reverse of `of_text`."""
+        return pa.LargeStringArray.from_buffers(self.size, *map(pa.py_buffer, self))
+
+
+def _fixed(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written to, as Arrow's are, so that a kernel is compiled for one kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
 
 def starts_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
-    return starts
+    starts = np.empty(len(lengths) + 1, np.int64)
+    starts[0], starts[1:] = 0, lengths
+    return _accumulated(starts)
+
+
+def chunks_of(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    """Those that are not empty."""
+    return [chunk for chunk in ([column] if isinstance(column, pa.Array) else column.chunks) if len(chunk)]
 
 
 def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -80,20 +126,8 @@ def spans_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and the bytes of a string array that is not empty."""
     _, offsets, data = strings.buffers()
     edges = np.frombuffer(offsets, np.int32 if strings.type == pa.string() else np.int64)
-    return edges[strings.offset : strings.offset + len(strings) + 1], np.frombuffer(data or b"", np.uint8)
-
-
-def take_strings(strings: pa.Array, rows: np.ndarray) -> pa.Array:
-    """`strings.take(rows)` where none is null. Fetching ahead makes a random order several times faster."""
-    if not len(rows):
-        return pa.array([], pa.string())
-    offsets, data = spans_of(strings)
-    firsts, lengths = _bounds(offsets, rows)
-    starts = starts_of(lengths)
-    taken = _copy_bytes(data, firsts, starts, np.empty(starts[-1], np.uint8))
-    return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(starts), pa.py_buffer(taken)).cast(
-        pa.string()
-    )
+    edges = edges[strings.offset : strings.offset + len(strings) + 1]
+    return _fixed(edges), _fixed(np.frombuffer(data or b"", np.uint8))
 
 
 def matrix_column(matrix: np.ndarray) -> pa.Array:
@@ -105,38 +139,37 @@ def matrix_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 @kernel
-def _bounds(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    firsts, lengths = np.empty(len(rows), offsets.dtype), np.empty(len(rows), np.int32)
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        firsts[i], lengths[i] = offsets[row], offsets[row + np.uint64(1)] - offsets[row]
-    return firsts, lengths
+def _accumulated(values: np.ndarray) -> np.ndarray:
+    total = 0
+    for i in range(len(values)):
+        values[i] = total = total + values[i]
+    return values
 
 
 @kernel
-def _copy_bytes(data: np.ndarray, firsts: np.ndarray, into: np.ndarray, taken: np.ndarray) -> np.ndarray:
+def _bounds(offsets: np.ndarray, rows: np.ndarray, firsts: np.ndarray, starts: np.ndarray) -> None:
+    starts[0] = total = 0
+    for i in range(len(rows)):
+        prefetch(offsets, rows[min(i + 2 * _AHEAD, len(rows) - 1)])
+        row = np.uint64(rows[i])
+        total += offsets[row + np.uint64(1)] - offsets[row]
+        firsts[i], starts[i + 1] = offsets[row], total
+
+
+@kernel
+def _copy_bytes(
+    data: np.ndarray, firsts: np.ndarray, into: np.ndarray, width: int, taken: np.ndarray
+) -> None:
     for i in range(len(firsts)):
-        prefetch(data, firsts[min(i + _AHEAD, len(firsts) - 1)])
-        source, target, length = np.int64(firsts[i]), into[i], into[i + 1] - into[i]
-        if source + length + 8 <= len(data) and target + length + 8 <= len(taken):
-            for step in range(0, length, 8):  # what runs over is overwritten by the next string
-                set_word(taken, target + step, word_at(data, source + step))
+        prefetch(data, firsts[min(i + _AHEAD, len(firsts) - 1)] * width)
+        source, target, length = firsts[i] * width, into[i] * width, (into[i + 1] - into[i]) * width
+        if source + length + _STRIDE <= len(data) and target + length + _STRIDE <= len(taken):
+            for step in range(0, length, _STRIDE):  # what runs over is overwritten by the next row
+                for at in range(step, step + _STRIDE, 8):
+                    set_word(taken, target + at, word_at(data, source + at))
         else:
             for step in range(length):
                 taken[target + step] = data[source + step]
-    return taken
-
-
-@kernel
-def _copy_rows(
-    starts: np.ndarray, items: np.ndarray, rows: np.ndarray, into: np.ndarray, taken: np.ndarray
-) -> np.ndarray:
-    for i in range(len(rows)):
-        prefetch(items, starts[rows[min(i + _AHEAD, len(rows) - 1)]])
-        source, target = np.uint64(starts[rows[i]]), np.uint64(into[i])
-        for step in range(np.uint64(into[i + 1] - into[i])):
-            taken[target + step] = items[source + step]
-    return taken
 
 
 @kernel

@@ -9,7 +9,8 @@ import pyarrow as pa
 from lookalike import limits
 from lookalike.data.hashing import encode, index_keys, look_up
 from lookalike.data.jit import kernel
-from lookalike.data.rows import Rows, take_strings
+from lookalike.data.rows import Rows, starts_of
+from lookalike.data.visits import Visits
 from lookalike.errors import InputError
 
 HALF_LIVES = (np.inf, 1 / 3, 1 / 12)
@@ -44,22 +45,25 @@ class Shard(NamedTuple):
     """When each feature was last seen, from 0 (the last day) to 255 (the start of the window)."""
 
 
-def merge(
-    events: list[pa.RecordBatch] | None, attributes: list[pa.RecordBatch], tokens: Tokens, days: range
-) -> Shard:
+def merge(events: list[Visits] | None, attributes: list[Visits], tokens: Tokens, days: range) -> Shard:
     """The pool is everyone with an event or, where there is no event log, everyone with attributes."""
-    keys, ids = _pool(attributes if events is None else events)
+    keys, ids, users = _pool(attributes if events is None else events)
     bits = max(1, int(tokens.features.max(initial=0)).bit_length())
     if len(keys).bit_length() + bits + _ENTRY_BITS > 64:
         raise InputError(
             f"A shard of {len(keys):,} users is too large for this many features. Raise `shards`."
         )
-    entries, visits, clauses = _pack(events or [], attributes, keys, tokens, days, bits)
+    if events is not None and attributes:
+        slots = index_keys(keys, 0)
+        users += [look_up(keys, slots, own.keys) for own in attributes]
+    entries, visits, clauses = _pack(events or [], attributes, users, len(keys), tokens, days, bits)
     entries.sort()
     visits.sort()
     decay = 0.5 ** (np.arange(len(days))[:, None] / (len(days) * np.array(HALF_LIVES)))
     activity = np.zeros((len(keys), ACTIVITY_COLUMNS), np.float32)
-    starts, features, counts, ages = _sweep_entries(entries, bits, tokens.private, decay, activity)
+    features, counts, ages = (np.empty(len(entries), kind) for kind in (np.int32, np.uint8, np.uint8))
+    starts = _sweep_entries(entries, bits, tokens.private, decay, activity, features, counts, ages)
+    features, counts, ages = (items[: starts[-1]] for items in (features, counts, ages))
     _sweep_visits(visits, decay, activity)
     if (most := np.diff(starts).max(initial=0)) > limits.FEATURES_PER_USER:
         raise InputError(
@@ -69,51 +73,54 @@ def merge(
     return Shard(keys, ids, clauses, activity, Rows(starts, features), counts, ages)
 
 
-def _pool(batches: list[pa.RecordBatch]) -> tuple[np.ndarray, pa.Array]:
-    keys = np.concatenate([np.zeros(0, np.uint64), *(batch["key"].to_numpy() for batch in batches)])
-    firsts = encode(keys)[1]
-    firsts = firsts[np.argsort(keys[firsts])]
-    ids = pa.chunked_array([batch["user_id"] for batch in batches], pa.string())
-    return keys[firsts], take_strings(ids.combine_chunks(), firsts)
+def _pool(parts: list[Visits]) -> tuple[np.ndarray, pa.Array, list[np.ndarray]]:
+    """The users' keys and ids, and the user of each part's visits."""
+    if not parts:
+        return np.zeros(0, np.uint64), pa.array([], pa.string()), []
+    keys = np.concatenate([part.keys for part in parts])
+    codes, firsts = encode(keys)
+    keys, places = keys[firsts], np.empty(len(firsts), np.int32)
+    order = np.argsort(keys)
+    places[order] = np.arange(len(order))
+    ids = Rows.picked([part.ids for part in parts if part.ids], firsts).take(order).text().cast(pa.string())
+    edges = starts_of([len(part.keys) for part in parts])
+    return keys[order], ids, [places.take(own) for own in np.split(codes, edges[1:-1])]
 
 
 def _pack(
-    events: list[pa.RecordBatch],
-    attributes: list[pa.RecordBatch],
-    keys: np.ndarray,
+    events: list[Visits],
+    attributes: list[Visits],
+    users: list[np.ndarray],
+    size: int,
     tokens: Tokens,
     days: range,
     bits: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pack (user, feature, age, count) and (user, age, events) into words, so that one sort groups them."""
-    user_slots, token_slots = index_keys(keys, 0), index_keys(tokens.keys, 0)
-    entries = np.empty(sum(len(batch["tokens"].flatten()) for batch in events + attributes) + 1, np.uint64)
-    visits, clauses, used = [np.zeros(0, np.uint64)], np.zeros(len(keys), np.uint64), 0
-    for number, batch in enumerate(events + attributes):
-        users = look_up(keys, user_slots, batch["key"].to_numpy())
+    slots, filtered = index_keys(tokens.keys, 0), tokens.clauses.any()
+    entries = np.empty(sum(len(part.counts) for part in events + attributes) + 1, np.uint64)
+    visits, clauses = np.empty(sum(len(part.keys) for part in events), np.uint64), np.zeros(size, np.uint64)
+    used = seen = 0
+    for number, (part, own) in enumerate(zip(events + attributes, users, strict=True)):
         if number < len(events):
-            ages = (days.stop - 1 - batch["day"].to_numpy()).astype(np.int32)
-            visits.append(_pack_visits(users, ages, batch["events"].to_numpy()))
+            ages = np.int32(days.stop - 1) - part.days
+            seen += _pack_visits(own, ages, part.events, visits[seen:])
         else:
-            ages = np.full(len(users), _TIMELESS, np.int32)
-        held = Rows.of(batch["tokens"])
-        found = look_up(tokens.keys, token_slots, held.items)
-        counts = Rows.of(batch["counts"]).items
-        used += _pack_entries(
-            users, ages, held.starts, tokens.features.take(found), counts, bits, entries[used:]
-        )
-        if tokens.clauses.any():
-            owners = users[held.owners]
+            ages = np.full(len(own), _TIMELESS, np.int32)
+        found = look_up(tokens.keys, slots, part.tokens.items)
+        given = own, ages, part.tokens.starts, found, tokens.features, part.counts
+        used += _pack_entries(*given, bits, entries[used:])
+        if filtered:
+            owners = own[part.tokens.owners]
             np.bitwise_or.at(clauses, owners[owners >= 0], tokens.clauses[found[owners >= 0]])
-    return entries[:used], np.concatenate(visits), clauses
+    return entries[:used], visits, clauses
 
 
 @kernel
-def _pack_visits(users: np.ndarray, ages: np.ndarray, events: np.ndarray) -> np.ndarray:
-    words = np.empty(len(users), np.uint64)
+def _pack_visits(users: np.ndarray, ages: np.ndarray, events: np.ndarray, words: np.ndarray) -> int:
     for i in range(len(users)):
         words[i] = np.int64(users[i]) << 35 | np.int64(ages[i]) << 23 | events[i]
-    return words
+    return len(users)
 
 
 @kernel
@@ -121,26 +128,36 @@ def _pack_entries(
     users: np.ndarray,
     ages: np.ndarray,
     starts: np.ndarray,
+    tokens: np.ndarray,
     features: np.ndarray,
     counts: np.ndarray,
     bits: int,
     words: np.ndarray,
 ) -> int:
-    used = 0
+    """Visits are short, so a loop for each would mostly guess its end wrong. Each marks its first entry instead."""
+    marks, visit, used = np.zeros(len(tokens) + 1, np.uint32), np.uint32(0), 0
     for i in range(len(users)):
-        head = np.int64(users[i]) << (bits + _ENTRY_BITS) | np.int64(ages[i]) << 8
-        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            words[np.uint64(used)] = head | np.int64(features[at]) << _ENTRY_BITS | counts[at]
-            used += (features[at] >= 0) & (users[i] >= 0)
+        marks[np.uint64(starts[i])] = i
+    for at in range(len(tokens)):
+        visit, feature = max(visit, marks[at]), features[np.uint32(tokens[at])]
+        head = np.int64(users[visit]) << (bits + _ENTRY_BITS) | np.int64(ages[visit]) << 8
+        words[np.uint64(used)] = head | np.int64(feature) << _ENTRY_BITS | counts[at]
+        used += (feature >= 0) & (users[visit] >= 0)
     return used
 
 
 @kernel
 def _sweep_entries(
-    words: np.ndarray, bits: int, private: np.ndarray, decay: np.ndarray, activity: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    starts, features = np.zeros(len(activity) + 1, np.int64), np.empty(len(words), np.int32)
-    counts, ages = np.empty(len(words), np.uint8), np.empty(len(words), np.uint8)
+    words: np.ndarray,
+    bits: int,
+    private: np.ndarray,
+    decay: np.ndarray,
+    activity: np.ndarray,
+    features: np.ndarray,
+    counts: np.ndarray,
+    ages: np.ndarray,
+) -> np.ndarray:
+    starts = np.zeros(len(activity) + 1, np.int64)
     scaled = (np.arange(len(decay)) * 255 // len(decay)).astype(np.uint8)
     at = used = np.uint64(0)
     one, shift, size = np.uint64(1), np.uint64(_ENTRY_BITS), np.uint64(len(words))
@@ -164,7 +181,7 @@ def _sweep_entries(
         starts[user + 1] = used
         activity[user, 0], activity[user, 1], activity[user, 2] = held, recent, fresh
         activity[user, 3], activity[user, 4], activity[user, 5] = held, new, newer
-    return starts, features[:used], counts[:used], ages[:used]
+    return starts
 
 
 @kernel

@@ -134,9 +134,10 @@ class Store:
         return None if buffer is None else buffer.to_pybytes()
 
     def read_buffer(self, path: str, offset: int = 0, length: int | None = None) -> pa.Buffer | None:
-        """None if there is no such file."""
+        """None if there is no such file. A data file on disk never changes, so it is mapped and not copied."""
         system, full = self.locate(path)
-        with self._reaching("read from"), suppress(FileNotFoundError), system.open_input_file(full) as file:
+        opened = pa.memory_map if self.is_local and path.endswith(".arrows") else system.open_input_file
+        with self._reaching("read from"), suppress(FileNotFoundError), opened(full) as file:
             file.seek(min(offset, file.size()))
             return file.read_buffer(length)
         return None

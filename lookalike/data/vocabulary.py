@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lookalike.data.files.layout import fold
-from lookalike.data.hashing import keys_of
+from lookalike.data.hashing import encode, keys_of
 from lookalike.data.logs import ALWAYS, Log
 from lookalike.data.shards import Tokens
 
@@ -86,7 +86,7 @@ def number_features(
     table: pa.Table, never_use: Sequence[str], private: Sequence[str], clauses: Sequence[Clause]
 ) -> tuple[Tokens, pa.Table]:
     """The meaning of each token, and the features (`key`, `column`, `value`) in the order of their keys."""
-    table = table.take(np.unique(table["token"].to_numpy(), return_index=True)[1])
+    table = table.take(encode(table["token"].to_numpy())[1])  # common tokens stay first, and so in the cache
     met = np.zeros(len(table), np.uint64)
     for bit, (column, values) in enumerate(clauses):
         wanted = pc.utf8_lower(pa.array([value.strip() for value in values], pa.large_string()))

@@ -1,7 +1,7 @@
 """What an engine does: run a query from `sql/` into pieces, and map a function over tasks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -13,13 +13,16 @@ from threadpoolctl import ThreadpoolController
 
 from lookalike import shipped
 from lookalike.data.files import File, Layout
-from lookalike.data.pieces import MOST_ROWS, Piece
+from lookalike.data.grouping import MOST_ROWS
+from lookalike.data.pieces import Piece
 from lookalike.errors import ConfigError
 from lookalike.progress import Progress
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _LIBRARIES = 700 * 10**6
+PASSING_ROWS = 100_000
+"""Rows travel in batches that stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Scan:
 
     query: str
     layout: Layout
-    reduce: Callable[[pa.Table | pa.RecordBatch], Piece]
+    reduce: Callable[[pa.Table], Piece]
 
 
 class Engine(ABC):
@@ -100,6 +103,18 @@ def _sum_over(
         results.append(result)
         total = total + counts
     return results, total
+
+
+def gathered(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """Tables of at most `rows` rows."""
+    waiting: list[pa.RecordBatch] = []
+    for batch in (whole.slice(start, rows) for whole in batches for start in range(0, len(whole), rows)):
+        if sum(map(len, waiting)) + len(batch) > rows:
+            yield pa.Table.from_batches(waiting)
+            waiting.clear()
+        waiting.append(batch)
+    if waiting:
+        yield pa.Table.from_batches(waiting)
 
 
 def query_text(name: str) -> str:

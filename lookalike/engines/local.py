@@ -10,7 +10,17 @@ from duckdb import DuckDBPyConnection
 
 from lookalike.data.files import File, open_file, reading
 from lookalike.data.pieces import Piece
-from lookalike.engines.base import Engine, Result, Scan, Task, connect, query_text, single_threaded_blas
+from lookalike.engines.base import (
+    PASSING_ROWS,
+    Engine,
+    Result,
+    Scan,
+    Task,
+    connect,
+    gathered,
+    query_text,
+    single_threaded_blas,
+)
 
 _LEAST_TASK_MEMORY = 150 * 10**6
 
@@ -50,10 +60,11 @@ def _scan_file(
         with reading(file):
             result = rows.query("input_rows", sql)
             assert result is not None
-            batches = iter(result.to_arrow_reader(batch_rows))
+            batches = gathered(result.to_arrow_reader(min(PASSING_ROWS, batch_rows)), batch_rows)
         while True:
             with reading(file):
                 batch = next(batches, None)
             if batch is None:
                 return pieces
             pieces.append(scan.reduce(batch))
+            del batch

@@ -1,6 +1,5 @@
 """The Spark engine: Spark SQL for queries, and `mapInArrow` for tasks. Executors use the store directly."""
 
-import itertools
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,14 +12,23 @@ from lookalike.config.runtime import Spark
 from lookalike.data.files import File, Layout, open_file, open_frame, reading
 from lookalike.data.pieces import Piece
 from lookalike.data.store import fingerprint, fresh_name
-from lookalike.engines.base import Engine, Result, Scan, Task, connect, query_text, single_threaded_blas
+from lookalike.engines.base import (
+    PASSING_ROWS,
+    Engine,
+    Result,
+    Scan,
+    Task,
+    connect,
+    gathered,
+    query_text,
+    single_threaded_blas,
+)
 from lookalike.engines.spark_session import open_session
 from lookalike.errors import InputError, LookalikeError
 from lookalike.progress import Progress
 
 Batches = Iterable[pa.RecordBatch]
 _REPLIES = "number long, reply binary"
-_PASSING_ROWS = 100_000
 
 
 class SparkEngine(Engine):
@@ -149,25 +157,17 @@ def _read_files(files: list[File], layout: Layout, numbers: Batches) -> Batches:
     for number in _numbers_in(numbers):
         with connect() as connection, reading(files[number]):
             rows = open_file(connection, files[number], layout).project(f"{number} AS file_number, *")
-            yield from rows.to_arrow_reader(_PASSING_ROWS)
+            yield from rows.to_arrow_reader(PASSING_ROWS)
 
 
 def _read_rows(layout: Layout, batches: Batches) -> Batches:
     with connect() as connection, reading(f"The {layout.setting} table"):
         for batch in batches:
             rows = open_frame(connection, pa.table(batch), layout).project("0 AS file_number, *")
-            yield from rows.to_arrow_reader(_PASSING_ROWS)
+            yield from rows.to_arrow_reader(PASSING_ROWS)
 
 
 def _reduce_rows(reduce: Callable[[pa.Table], Piece], batch_rows: int, batches: Batches) -> Batches:
     """A partition holds rows of one file."""
-    waiting: list[pa.RecordBatch] = []
-    for batch in itertools.chain((batch for batch in batches if len(batch)), [None]):
-        if batch is not None:
-            waiting.append(batch)
-        if waiting and (batch is None or sum(map(len, waiting)) >= batch_rows):
-            table, waiting = pa.Table.from_batches(waiting), []
-            for start in range(0, len(table), 2 * batch_rows):
-                yield _reply(
-                    table["file_number"][0].as_py(), partial(reduce, table.slice(start, 2 * batch_rows))
-                )
+    for table in gathered(batches, batch_rows):
+        yield _reply(table["file_number"][0].as_py(), partial(reduce, table))

@@ -46,7 +46,7 @@ class _Fit:
         arrays = read_arrays(store, values) if self.by_value else {}
         shared = read_arrays(store, self.shared) if self.shared else {}
         for lane, group in enumerate(block):
-            rows, worth = group.features.take(np.flatnonzero(group.is_seed)), group.weights[group.is_seed]
+            rows, worth = group.seed_rows(), group.weights[group.seeds]
             if len(dropped.row(lane)):
                 rows = rows.where(~np.isin(rows.items, dropped.row(lane)))
             if self.by_value:

@@ -102,7 +102,7 @@ def _shard_count(cutoff: Cutoff, log: Log, days: range) -> int:
 def _shard(
     folder: Folder, tokens: Bundle, width: int, days: range, task: tuple[Slice | None, Slice]
 ) -> tuple[Manifest, np.ndarray]:
-    events, attributes = (None if log is None else list(log.batches()) for log in task)
+    events, attributes = (None if log is None else log.visits() for log in task)
     shard = shards.merge(events, attributes or [], shards.Tokens(**read_arrays(folder.store, tokens)), days)
     users = {"key": shard.keys, "clauses": shard.clauses, "activity": matrix_column(shard.activity)}
     stored = {

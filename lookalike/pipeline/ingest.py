@@ -1,7 +1,7 @@
 """Reduces each input file once. A later run reads only the files that are new or have changed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,10 @@ import pyarrow as pa
 from lookalike.config import inputs
 from lookalike.data.files import File, Layout, columns_of, list_files
 from lookalike.data.files.layout import fold
+from lookalike.data.grouping import MOST_ROWS
 from lookalike.data.lists import list_layout, read_list
 from lookalike.data.logs import Log
-from lookalike.data.pieces import MOST_ROWS, Piece, Reducer
+from lookalike.data.pieces import Piece, Reducer
 from lookalike.engines.base import Scan
 from lookalike.errors import ConfigError
 from lookalike.pipeline.workspace import Workspace
@@ -97,7 +98,8 @@ def _layout(space: Workspace, name: str, table: Any) -> tuple[Layout, tuple[str,
         if name == "users"
         else {"time": table.time, "timezone": table.timezone, "date_order": table.date_order}
     )
-    return Layout(text=text, numbers=numbers, optional=frozenset(optional), setting=name, **times), columns
+    layout = Layout(text=text, numbers=numbers, optional=frozenset(optional), setting=name, **times)
+    return replace(layout, tidied_later=name != "impressions"), columns  # whose query joins texts
 
 
 def _described(layout: Layout) -> dict[str, Any]:

@@ -12,11 +12,12 @@ from lookalike.data.rows import Rows, starts_of
 from lookalike.data.store import Manifest, Store
 from lookalike.data.vocabulary import banned
 from lookalike.errors import ConfigError
-from lookalike.pipeline.converters import BlockConverters, Converters, by_block
+from lookalike.pipeline.converters import BlockConverters, by_block
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.features import feature_names, features, own_bans, vocabulary_of
 from lookalike.pipeline.seeds import blocks_of, seeds
-from lookalike.scorers.information import Counter, Information, exclusive, frequency_classes, leaking
+from lookalike.scorers.counting import Converters, Counter
+from lookalike.scorers.information import Information, exclusive, frequency_classes, leaking
 from lookalike.scorers.weights import Weights
 
 LISTED = 15
@@ -91,14 +92,17 @@ class _Fit:
     def __call__(self, block: BlockConverters) -> tuple[Bundle, Bundle, int, dict[int, dict[str, Any]]]:
         holders = read_arrays(self.folder.store, self.built["holders"])["holders"]
         levels = None if self.settings.iv == "positive" else frequency_classes(holders)[0]
-        fit, bans = partial(self._campaign, Counter(len(holders)), holders, levels), cache(self._banned)
+        fit, bans = (
+            partial(self._campaign, Counter(holders, self.built["entries"]), holders, levels),
+            cache(self._banned),
+        )
         fitted = {
             n: fit(group, bans(self.bans.get(n, ()))) for n, group in zip(block.campaigns, block, strict=True)
         }
         arrays = Weights.from_columns(len(holders), [one.weights for one in fitted.values()]).arrays("iv")
         if levels is not None:
-            unseen = np.stack([one.unseen for one in fitted.values()], axis=1)
-            arrays |= Weights.from_matrix(len(levels), np.arange(len(levels)), unseen).arrays("unseen")
+            unseen = [(np.arange(len(levels)), one.unseen) for one in fitted.values()]
+            arrays |= Weights.from_columns(len(levels), unseen).arrays("unseen")
         barred = {}
         for name in ("dropped", "exclusive"):
             lists = [getattr(one, name) for one in fitted.values()]
@@ -121,18 +125,20 @@ class _Fit:
         group: Converters,
         bans: np.ndarray,
     ) -> _Fitted:
-        counts, pool = count(*group), self.built["pool"]
-        everyone, chance = holders[counts.features], len(group.features.items) / max(self.built["entries"], 1)
+        counts, pool = count(group), self.built["pool"]
+        everyone, chance = counts.holders, counts.chance
         own = np.flatnonzero(exclusive(counts.converters, everyone, chance) & self.settings.drop_leaks)
         leaks = own[leaking(counts.converters[own], everyone[own], chance)]
-        usable = (counts.seeds > 0) & ~np.isin(counts.features, bans)
+        usable = counts.seeds > 0
+        if len(bans):
+            usable &= ~np.isin(counts.features, bans)
         usable[leaks] = False
-        kept = np.flatnonzero(usable)
+        kept = slice(None) if usable.all() else np.flatnonzero(usable)
         numbers, support, held = counts.features[kept], counts.seeds[kept], everyone[kept]
-        information = Information(int(group.is_seed.sum()), pool, self.settings.smoothing, self.settings.iv)
+        information = Information(len(group.seeds), pool, self.settings.smoothing, self.settings.iv)
         values = information(counts.weighted[kept], held - support)
         note = {
-            "shared_features": int(np.sum(held > counts.converters[kept])),
+            "shared_features": int(np.count_nonzero(held > counts.converters[kept])),
             "top_features": _listed(
                 numbers, support, held, values * (support * pool > held * information.seeds)
             ),
@@ -141,7 +147,9 @@ class _Fit:
         }
         barred = np.union1d(counts.features[leaks], bans), np.union1d(counts.features[own], bans)
         if levels is None:
-            return _Fitted((numbers[values != 0], values[values != 0]), np.zeros(0), *barred, note)
+            useful = np.flatnonzero(values != 0)
+            weights = numbers.take(useful), values.take(useful).astype(np.float32)
+            return _Fitted(weights, np.zeros(0), *barred, note)
         # Every feature also gets its class's row, so its own row holds the difference.
         numbers, values = np.concatenate([numbers, barred[0]]), np.pad(values, (0, len(barred[0])))
         difference = values - information(np.zeros(len(numbers)), holders[numbers])

@@ -46,11 +46,10 @@ def assemble(
 
 
 def _read(store: Store, bundle: Bundle) -> Arrays:
-    """Tiles are copied onto cache lines and large pages, which takes a quarter off the time to score."""
-    arrays = read_arrays(store, bundle)
+    """Tables are read at random, so they are copied onto large pages, and tiles onto cache lines."""
     return {
-        name: as_tile(a) if a.shape[1:] == (LANES,) and a.dtype == np.float32 else a
-        for name, a in arrays.items()
+        name: as_tile(a) if a.shape[1:] == (LANES,) and a.dtype == np.float32 else a.copy()
+        for name, a in read_arrays(store, bundle).items()
     }
 
 

@@ -19,7 +19,7 @@ from lookalike.engines import engine_for
 from lookalike.errors import DamageError, StoreError
 from lookalike.progress import Progress
 
-RECIPE = 2
+RECIPE = 3
 """Raise this when a stage's output changes for the same input, so that stored work is not reused."""
 Result = TypeVar("Result")
 

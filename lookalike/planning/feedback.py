@@ -8,7 +8,7 @@ import pandas as pd
 
 from lookalike.data.hashing import keys_of, locate, uniform
 from lookalike.data.logs import ALWAYS, Slice, day_of
-from lookalike.data.pieces import VALUE_UNIT, Entries
+from lookalike.data.visits import VALUE_UNIT, Entries
 from lookalike.delivery import bids
 from lookalike.delivery.attribution import Visits, attribute
 from lookalike.pipeline.cutoff import Cutoff

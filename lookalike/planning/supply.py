@@ -34,7 +34,7 @@ def forecast_of(cutoff: Cutoff) -> np.ndarray | None:
 def _count(task: tuple[ShardRef, Slice]) -> tuple[None, np.ndarray]:
     users = task[0].open()
     returned = np.zeros(len(users.keys) + 1, np.int64)  # the last place takes newcomers
-    keys = [np.zeros(0, np.uint64), *(batch["key"].to_numpy().copy() for batch in task[1].batches())]
+    keys = [np.zeros(0, np.uint64), *(visits.keys for visits in task[1].visits())]
     returned[locate(users.keys, np.concatenate(keys))] = 1
     cell = np.ravel_multi_index(classes(users.activity), (CLASSES, CLASSES))
     counts = [np.bincount(cell, weights, CLASSES**2) for weights in (returned[:-1], None)]

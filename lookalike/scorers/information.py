@@ -1,7 +1,7 @@
 """Information value (Eq. 4, Algorithm 4), the features that give a label away, and M2M (Eq. 5)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,59 +26,31 @@ class Information:
     mode: str
 
     def __call__(self, among_seeds: np.ndarray, among_others: np.ndarray) -> np.ndarray:
-        imagined = self.smoothing * np.minimum((among_seeds + among_others) / self.pool, 1)
-        p = (among_seeds + imagined) / max(self.seeds + self.smoothing, EPSILON)
-        q = (among_others + imagined) / max(self.pool - self.seeds + self.smoothing, EPSILON)
-        p, q = np.minimum(p, 1), np.minimum(q, 1)
-        value = (p - q) * np.log((p * (1 - q) + EPSILON) / (q * (1 - p) + EPSILON))
+        p, q, odds = _rates(
+            *(np.asarray(counts, np.float64) for counts in (among_seeds, among_others)),
+            *map(float, (self.seeds, self.pool, self.smoothing)),
+        )
+        value = (p - q) * np.log(odds)
         if self.mode == "printed":
             return value
-        return np.where(p > q, value, -value if self.mode == "signed" else 0)
-
-
-class Counts(NamedTuple):
-    """The features that a campaign's converters have, and how many have each."""
-
-    features: np.ndarray
-    converters: np.ndarray
-    seeds: np.ndarray
-    weighted: np.ndarray
-    """As `seeds`, with each counted by its weight."""
-
-
-class Counter:
-    """Counts one campaign after another in the same working space, in time that follows the converters."""
-
-    def __init__(self, features: int) -> None:
-        self._space = np.zeros((features, 3), np.float64)
-
-    def __call__(self, rows: Rows, is_seed: np.ndarray, weights: np.ndarray) -> Counts:
-        features, counts = _count(*rows, is_seed, weights, self._space)
-        return Counts(features, *counts)
+        return np.copysign(value, p - q) if self.mode == "signed" else value * (p > q)
 
 
 @kernel
-def _count(
-    starts: np.ndarray, features: np.ndarray, is_seed: np.ndarray, weights: np.ndarray, space: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    touched, used = np.empty(min(len(features), len(space)) + 1, np.int32), np.uint64(0)
-    for row in range(len(is_seed)):
-        seed = np.float64(is_seed[row])
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            feature = np.uint32(features[at])
-            touched[used] = feature
-            used += np.uint64(space[feature, 0] == 0)
-            space[feature, 0] += 1
-            space[feature, 1] += seed
-            space[feature, 2] += seed * weights[row]
-    counts = np.empty((3, np.int64(used)))
-    for i in range(np.int64(used)):
-        for column in range(3):
-            counts[column, i], space[touched[i], column] = space[touched[i], column], 0
-    return touched[:used], counts
+def _rates(
+    among_seeds: np.ndarray, among_others: np.ndarray, seeds: float, pool: float, smoothing: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    p, q, odds = np.empty(len(among_seeds)), np.empty(len(among_seeds)), np.empty(len(among_seeds))
+    for i in range(len(p)):
+        imagined = smoothing * min((among_seeds[i] + among_others[i]) / pool, 1)
+        own = min((among_seeds[i] + imagined) / max(seeds + smoothing, EPSILON), 1)
+        other = min((among_others[i] + imagined) / max(pool - seeds + smoothing, EPSILON), 1)
+        p[i], q[i], odds[i] = own, other, (own * (1 - other) + EPSILON) / (other * (1 - own) + EPSILON)
+    return p, q, odds
 
 
-def exclusive(among_converters: np.ndarray, holders: np.ndarray, chance: float) -> np.ndarray:
+@kernel
+def exclusive(among_converters: Any, holders: Any, chance: float) -> Any:
     """Features that next to nobody but converters have, who hold the share `chance` of all features held."""
     return holders - among_converters <= _LEAK_OUTSIDERS * (1 - chance) * holders
 

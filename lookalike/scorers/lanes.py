@@ -13,10 +13,16 @@ from numba import types
 from numba.core import cgutils
 
 from lookalike.data.jit import intrinsic
+from lookalike.data.memory import emit_prefetch
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_LANE = ir.IntType(32)
+_LANE, _MASK = ir.IntType(32), ir.IntType(LANES)
+MASK_ITEMS = LANES // 32
+AHEAD = 32
+"""How many rows before its turn a row is fetched."""
+_WIDTH = 16
+_QUARTER, _QUARTER_MASK = ir.VectorType(ir.FloatType(), _WIDTH), ir.VectorType(ir.IntType(1), _WIDTH)
 
 
 def new_tile(rows: int) -> np.ndarray:
@@ -47,8 +53,11 @@ class _Code:
     def integer(self, argument: int) -> Any:
         return self.context.cast(self.builder, self.values[argument], self.kinds[argument], types.intp)
 
+    def address(self, argument: int, at: Any) -> Any:
+        return self.builder.gep(self._data(argument), [at])
+
     def item(self, argument: int, at: Any) -> Any:
-        return self.builder.load(self.builder.gep(self._data(argument), [at]))
+        return self.builder.load(self.address(argument, at))
 
     def row(self, argument: int, index: Any) -> Any:
         return self.builder.gep(self.builder.bitcast(self._data(argument), _VECTOR.as_pointer()), [index])
@@ -57,8 +66,10 @@ class _Code:
         return self.builder.load(pointer, align=4)
 
     def scaled(self, vector: Any, scale: Any) -> Any:
-        one = self.builder.insert_element(ir.Constant(_VECTOR, None), scale, _LANE(0))
-        every = self.builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(_LANE, LANES), None))
+        one = self.builder.insert_element(ir.Constant(vector.type, None), scale, _LANE(0))
+        every = self.builder.shuffle_vector(
+            one, one, ir.Constant(ir.VectorType(_LANE, vector.type.count), None)
+        )
         return self.builder.fmul(vector, every)
 
     def loop(self, start: int, stop: int) -> Any:
@@ -82,6 +93,55 @@ def gather(_: Any, out: Any, row: Any, matrix: Any, picks: Any, scales: Any, sta
         builder.store(builder.load(total), target, align=4)
 
     return types.void(out, row, matrix, picks, scales, start, stop), emit
+
+
+@intrinsic
+def can_expand(_: Any) -> Any:
+    """Whether the processor spreads packed values over a vector in one step, as AVX-512 does."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.get_constant(types.boolean, "+avx512f" in context.codegen().magic_tuple()[2])
+
+    return types.boolean(), emit
+
+
+@intrinsic
+def gather_packed(
+    _: Any, out: Any, row: Any, packed: Any, picks: Any, scales: Any, start: Any, stop: Any, first: Any
+) -> Any:
+    """As `gather`, where a pick is the place of a mask that is followed by the values of its lanes.
+
+    `picks` is uint32. It begins at item `first`, and must go on for `AHEAD` items after `stop`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        code = _Code(context, builder, signature, values)
+        target = builder.bitcast(code.row(0, code.integer(1)), _QUARTER.as_pointer())
+        places = {lane: builder.gep(target, [_LANE(lane // _WIDTH)]) for lane in range(0, LANES, _WIDTH)}
+        totals = {lane: cgutils.alloca_once_value(builder, code.load(at)) for lane, at in places.items()}
+        kind = ir.FunctionType(_QUARTER, [ir.FloatType().as_pointer(), _QUARTER_MASK, _QUARTER])
+        expand = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.expandload.v16f32")
+        with code.loop(5, 6) as (at, _):
+            place = builder.sub(at, code.integer(7))
+            now, later = (
+                code.address(2, builder.zext(code.item(3, builder.add(place, _MASK(ahead))), _MASK))
+                for ahead in (0, AHEAD)
+            )
+            mask = code.load(builder.bitcast(now, _MASK.as_pointer()))
+            quarters = builder.bitcast(now, ir.IntType(_WIDTH).as_pointer())
+            for lane, total in totals.items():
+                emit_prefetch(builder, builder.gep(later, [_LANE(lane)]))
+                before = builder.ctpop(builder.and_(mask, _MASK((1 << lane) - 1)))
+                first = builder.gep(now, [builder.add(before, _MASK(MASK_ITEMS))])
+                own = builder.load(builder.gep(quarters, [_LANE(lane // _WIDTH)]), align=2)
+                term = builder.call(expand, [first, builder.bitcast(own, _QUARTER_MASK), _QUARTER(None)])
+                if scales != types.none:
+                    term = code.scaled(term, code.item(4, at))
+                builder.store(builder.fadd(builder.load(total), term), total)
+        for lane, total in totals.items():
+            builder.store(builder.load(total), places[lane], align=4)
+
+    return types.void(out, row, packed, picks, scales, start, stop, first), emit
 
 
 @intrinsic

@@ -116,11 +116,10 @@ def look_alike_examples(panel: Panel, columns: np.ndarray, typical: float, by_va
 def stacked(windows: Sequence[Examples]) -> Examples:
     if len(windows) == 1:
         return windows[0]
-    lengths, items = zip(*((e.features.lengths, e.features.items) for e in windows), strict=True)
     rest = (
         np.concatenate([getattr(e, field) for e in windows]) for field in ("values", "offsets", "weights")
     )
-    return Examples(Rows.from_lengths(np.concatenate(lengths), np.concatenate(items)), *rest)
+    return Examples(Rows.joined([e.features for e in windows]), *rest)
 
 
 PENALTIES = (0.25, 1.0, 4.0)

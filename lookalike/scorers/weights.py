@@ -1,7 +1,7 @@
 """A token × campaign table of weights for one block, and the pass that adds it up over users' rows.
 
-Tokens with weights for many campaigns get a dense row; the long tail stays sparse, so the table
-grows with its non-zero weights and never with features × campaigns.
+A token's row is a mask of the campaigns that have a weight for it, and then only those weights. So the
+table grows with its non-zero weights, and never with features × campaigns.
 """
 
 from collections.abc import Sequence
@@ -10,42 +10,37 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.data.jit import kernel
-from lookalike.data.memory import prefetch
-from lookalike.data.rows import Rows, starts_of, tally
+from lookalike.data.memory import count_bits, prefetch, set_word, word_at
+from lookalike.data.rows import Rows
 from lookalike.scorers.base import Arrays
-from lookalike.scorers.lanes import LANES, as_tile, gather, new_tile
+from lookalike.scorers.lanes import AHEAD, LANES, MASK_ITEMS, can_expand, gather_packed, lowest_bit, new_tile
 
-_DENSE = 255
-_DENSE_FROM = 6
-_ROOMY_ROWS = 32_768
+_EVERY_LANE = np.uint64(2**LANES - 1)
+_FULL_FROM = 8
+"""Without the processor's help in unpacking, a row with this many weights is faster to add in full."""
+_RUN = 4096
 
 
 class Weights(NamedTuple):
     where: np.ndarray
-    """For each token: an offset into `dense` or `lanes`, above a byte with the count or `_DENSE`."""
-    dense: np.ndarray
-    lanes: np.ndarray
-    values: np.ndarray
+    """From token -1 on, where each one's row starts in `packed`. Those without weights share the empty row at 0."""
+    packed: np.ndarray
+    """32-bit items: masks, and the bits of float32 weights."""
+    totals: np.ndarray
+    """Each campaign's weights added up, which shows whether all of them are finite."""
 
     @classmethod
     def from_columns(cls, size: int, columns: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Weights":
         """From each campaign's distinct tokens and their weights."""
-        tokens = Rows.from_lengths([len(t) for t, _ in columns], np.concatenate([t for t, _ in columns]))
-        counts = tally(tokens.items, size)
-        dense = counts >= (1 if np.count_nonzero(counts) <= _ROOMY_ROWS else _DENSE_FROM)
-        starts = starts_of(np.where(dense, 0, counts))
-        where = np.where(dense, (np.cumsum(dense) - 1) << 8 | _DENSE, starts[:-1] << 8 | counts)
-        table = cls(
-            where, new_tile(dense.sum()), np.zeros(starts[-1], np.uint8), np.zeros(starts[-1], np.float32)
-        )
-        _fill(*table, starts, *tokens, np.concatenate([w for _, w in columns], dtype=np.float32))
-        return table
-
-    @classmethod
-    def from_matrix(cls, size: int, tokens: np.ndarray, matrix: np.ndarray) -> "Weights":
-        where = np.zeros(size, np.int64)
-        where[tokens] = np.arange(len(tokens)) << 8 | _DENSE
-        return cls(where, as_tile(matrix), np.zeros(0, np.uint8), np.zeros(0, np.float32))
+        columns = [(np.asarray(tokens, np.int32), np.asarray(w, np.float32)) for tokens, w in columns]
+        masks = np.zeros(size, np.uint64)
+        for lane, (tokens, _) in enumerate(columns):
+            _mark(masks, tokens, lane)
+        where, items = _lay_out(masks)
+        packed = np.zeros(items, np.uint32)
+        for lane, (tokens, weights) in enumerate(columns):
+            _fill(masks, where[1:], packed.view(np.float32), tokens, weights, lane)
+        return cls(where, packed, np.array([weights.sum() for _, weights in columns]))
 
     @classmethod
     def load(cls, arrays: Arrays, name: str) -> "Weights":
@@ -59,7 +54,7 @@ class Weights(NamedTuple):
     ) -> np.ndarray:
         """For each row, the sum of its tokens' weights (times `scales`). Token -1 has none."""
         tile = new_tile(rows.size) if into is None else into
-        _add_rows(*self, *rows, scales, tile)
+        _add_rows(self.where, self.packed.view(np.float32), *rows, scales, tile)
         return tile
 
     def of_tokens(self, tokens: np.ndarray) -> np.ndarray:
@@ -67,67 +62,88 @@ class Weights(NamedTuple):
 
 
 @kernel
-def _fill(
-    where: np.ndarray,
-    dense: np.ndarray,
-    lanes: np.ndarray,
-    values: np.ndarray,
-    cursors: np.ndarray,
-    starts: np.ndarray,
-    tokens: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    for lane in range(len(starts) - 1):
-        for at in range(starts[lane], starts[lane + 1]):
-            token = tokens[at]
-            if where[token] & 255 == _DENSE:
-                dense[where[token] >> 8, lane] = weights[at]
-            else:
-                lanes[cursors[token]], values[cursors[token]] = lane, weights[at]
-                cursors[token] += 1
+def _mark(masks: np.ndarray, tokens: np.ndarray, lane: int) -> None:
+    for token in tokens:
+        masks[np.uint32(token)] |= np.uint64(1) << np.uint64(lane)
 
 
 @kernel
-def _fetch(dense: np.ndarray, lanes: np.ndarray, values: np.ndarray, entry: int) -> None:
-    """Ask for a token's weights early, so that the waits for a row's tokens overlap."""
-    is_dense = entry & 255 == _DENSE
-    row, tail = (entry >> 8) * is_dense, (entry >> 8) * (not is_dense)
-    for line in range(0, LANES, 16):
-        prefetch(dense, row * LANES + line)
-    prefetch(lanes, tail)
-    prefetch(values, tail)
+def _lay_out(masks: np.ndarray) -> tuple[np.ndarray, int]:
+    where, used = np.zeros(len(masks) + 1, np.uint32), MASK_ITEMS
+    for token in range(len(masks)):
+        if not can_expand() and count_bits(masks[token]) >= _FULL_FROM:
+            masks[token] = _EVERY_LANE
+        if masks[token]:
+            where[token + 1] = used
+            used += MASK_ITEMS + count_bits(masks[token])
+    if used >= 2**32:
+        raise MemoryError("One block's weights take over 16 GB.")
+    return where, used
+
+
+@kernel
+def _fill(
+    masks: np.ndarray,
+    where: np.ndarray,
+    packed: np.ndarray,
+    tokens: np.ndarray,
+    weights: np.ndarray,
+    lane: int,
+) -> None:
+    before = (np.uint64(1) << np.uint64(lane)) - np.uint64(1)
+    for i in range(len(tokens)):
+        prefetch(packed, where[tokens[min(i + AHEAD, len(tokens) - 1)]])
+        mask, row = masks[tokens[i]], where[tokens[i]]
+        set_word(packed, row, mask)
+        packed[row + MASK_ITEMS + count_bits(mask & before)] = weights[i]
 
 
 @kernel
 def _add_rows(
     where: np.ndarray,
-    dense: np.ndarray,
-    lanes: np.ndarray,
-    values: np.ndarray,
+    packed: np.ndarray,
     starts: np.ndarray,
     tokens: np.ndarray,
     scales: np.ndarray | None,
     tile: np.ndarray,
 ) -> None:
-    """Sorts a row's tokens into dense and sparse without branching, then adds each kind."""
-    longest = np.diff(starts).max() + 1 if len(tile) else 0
-    picks, tails = np.empty(longest, np.int32), np.empty(longest, np.int64)
-    pick_scales, tail_scales = np.ones(longest, np.float32), np.ones(longest, np.float32)
-    for row in range(len(tile)):
-        picked = tailed = np.uint64(0)
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            entry = where[np.uint32(tokens[at])] if tokens[at] >= 0 else 0
-            picks[picked], tails[tailed] = entry >> 8, entry
-            _fetch(dense, lanes, values, entry)
-            if scales is not None:
-                pick_scales[picked] = tail_scales[tailed] = scales[at]
-            picked += np.uint64(entry & 255 == _DENSE)
-            tailed += np.uint64((entry & 255 != _DENSE) & (entry & 255 != 0))
-        if scales is None:
-            gather(tile, row, dense, picks, None, 0, picked)
+    """Finds a run of tokens' rows first, so that each can be fetched well before it is added."""
+    picks, row = np.zeros(_RUN + AHEAD, np.uint32), 0
+    for first in range(0, starts[-1], _RUN):
+        run = tokens[first : first + _RUN + AHEAD]
+        for at in range(len(run)):
+            picks[at] = where[np.uint32(run[at] + 1)]
+        while row < len(tile):
+            start, stop = max(starts[row], first), min(starts[row + 1], first + _RUN)
+            if can_expand():
+                gather_packed(tile, row, packed, picks, scales, start, stop, first)
+            else:
+                _add_plainly(tile[row], packed, picks, scales, start, stop, first)
+            if starts[row + 1] > stop:
+                break
+            row += 1
+
+
+@kernel
+def _add_plainly(
+    sums: np.ndarray,
+    packed: np.ndarray,
+    picks: np.ndarray,
+    scales: np.ndarray | None,
+    start: int,
+    stop: int,
+    first: int,
+) -> None:
+    """What `gather_packed` does, with the same sums in the same order, for any processor."""
+    for at in range(start, stop):
+        for line in range(0, LANES, 16):
+            prefetch(packed, picks[at - first + AHEAD] + line)
+        mask, item = word_at(packed, picks[at - first]), np.uint64(picks[at - first] + MASK_ITEMS)
+        scale = np.float32(1) if scales is None else scales[at]
+        if mask == _EVERY_LANE:
+            for lane in range(np.uint64(len(sums))):
+                sums[lane] += packed[item + lane] * scale
         else:
-            gather(tile, row, dense, picks, pick_scales, 0, picked)
-        for tail in range(tailed):
-            first = np.uint64(tails[tail] >> 8)
-            for at in range(first, first + np.uint64(tails[tail] & 255)):
-                tile[row, lanes[at]] += values[at] * tail_scales[tail]
+            while mask:
+                sums[lowest_bit(mask)] += packed[item] * scale
+                mask, item = mask & (mask - np.uint64(1)), item + np.uint64(1)

@@ -87,7 +87,7 @@ def test_pieces_merge_into_each_users_features(tmp_path, seed):
     )
     found, totals, pages = {}, {}, names["value"].to_pylist()
     for part in log.slices(days, count):
-        shard = shards.merge(list(part.batches()), [], tokens, days)
+        shard = shards.merge(part.visits(), [], tokens, days)
         ids = shard.ids.to_pylist()
         for owner, feature, *own in zip(
             shard.features.owners, shard.features.items, shard.counts, shard.ages, strict=True

@@ -29,8 +29,6 @@ class Raw:
     """The columns at some positions as c0, c1, ... by position, without wholly blank rows."""
     typed: bool
     """Whether a program wrote typed columns, as opposed to text that a person may have edited."""
-    coded: frozenset[int] = frozenset()
-    """Columns that DuckDB can search by their dictionaries, without reading their rows."""
     semicolons: bool = False
     """Spreadsheets separate with semicolons where a point can group thousands."""
 
@@ -78,18 +76,7 @@ def _parquet(connection: DuckDBPyConnection, file: File) -> Raw:
         batches = Batches(part, lambda: _row_groups(file, footer, part.names))
         return _numbered(connection.from_arrow(batches), kept, blanks)
 
-    leaves = {footer.schema.column(leaf).path: leaf for leaf in range(footer.num_columns)}
-    flat = {position: leaves[name] for position, name in enumerate(schema.names) if name in leaves}
-    coded = [position for position, leaf in flat.items() if local and not blanks and _is_coded(footer, leaf)]
-    return Raw(schema.names, select, typed=True, coded=frozenset(coded))
-
-
-def _is_coded(footer: parquet.FileMetaData, column: int) -> bool:
-    """A plain string takes four bytes for its length alone, so a smaller column is mostly dictionary."""
-    size = sum(
-        footer.row_group(n).column(column).total_uncompressed_size for n in range(footer.num_row_groups)
-    )
-    return bool(size < 4 * footer.num_rows)
+    return Raw(schema.names, select, typed=True)
 
 
 def _has_nulls(footer: parquet.FileMetaData, column: int) -> bool:

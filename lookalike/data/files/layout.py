@@ -29,6 +29,8 @@ class Layout:
     date_order: DateOrder | None = None
     setting: str = "input"
     """The table's section in the config, for messages."""
+    tidied_later: bool = False
+    """Leaves the text of typed files as it is, for a reader that passes it through `tidying.tidied`."""
 
     @property
     def columns(self) -> dict[str, str]:

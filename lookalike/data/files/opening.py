@@ -125,7 +125,7 @@ def _shaped(raw: Raw, layout: Layout, source: str) -> DuckDBPyRelation:
             expression = values.as_number(value, kind, column, raw.semicolons)
         elif output not in layout.text:
             expression = _time(rows, value, kind, layout, source)
-        elif kind == "varchar" and positions[output] in raw.coded and _is_tidy(rows, value):
+        elif kind == "varchar" and raw.typed and layout.tidied_later:
             expression = value
         elif raw.typed or kind != "varchar":
             expression = values.as_text(value, kind, column)
@@ -133,10 +133,6 @@ def _shaped(raw: Raw, layout: Layout, source: str) -> DuckDBPyRelation:
             expression = values.as_typed_in(value, column, is_user=output in ("user", "user_id"))
         outputs.append(f"{expression} AS {values.identifier(output)}")
     return rows.project(", ".join(outputs))
-
-
-def _is_tidy(rows: DuckDBPyRelation, value: str) -> bool:
-    return rows.filter(values.untidy(value)).aggregate("count(*)").fetchall() == [(0,)]
 
 
 def _time(rows: DuckDBPyRelation, value: str, kind: str, layout: Layout, source: str) -> str:

@@ -40,12 +40,8 @@ def as_text(value: str, kind: str, column: str) -> str:
         return rf"regexp_replace(CAST({value} AS VARCHAR), '\.0+$|(\.\d*[1-9])0+$', '\1')"
     text = value if kind == "varchar" else f"CAST({value} AS VARCHAR)"
     # Nearly every value is clean, and the guard costs far less than trimming does.
-    return f"CASE WHEN {untidy(text)} THEN {_tidied(text)} ELSE {text} END"
-
-
-def untidy(text: str) -> str:
-    """True where `as_text` may change a value. Parquet's statistics often settle the comparisons."""
-    return f"{text} < '!' OR suffix({text}, ' ') OR ({text} < ':' AND suffix({text}, '.0'))"
+    untidy = f"{text} < '!' OR suffix({text}, ' ') OR ({text} < ':' AND suffix({text}, '.0'))"
+    return f"CASE WHEN {untidy} THEN {_tidied(text)} ELSE {text} END"
 
 
 def _tidied(text: str) -> str:
