@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lookalike.data.jit import kernel
+from lookalike.data.rows import Rows
 from lookalike.scorers.base import CONVERTER, SUPPRESSED, Members
 
 EVERY_CAMPAIGN = np.iinfo(np.int32).max
@@ -23,10 +25,12 @@ class Rules:
         return cls(np.array(clauses, np.uint64), barring.astype(np.uint8))
 
 
+@kernel
 def lane_bits(size: int, users: np.ndarray, lanes: np.ndarray) -> np.ndarray:
     """A word for each user, with the bits of the given (user, lane) pairs set."""
     bits = np.zeros(size, np.uint64)
-    np.bitwise_or.at(bits, users, np.uint64(1) << lanes.astype(np.uint64))
+    for i in range(len(users)):
+        bits[users[i]] |= np.uint64(1) << np.uint64(lanes[i])
     return bits
 
 
@@ -38,10 +42,12 @@ class Eligibility:
         everywhere = members.campaigns == EVERY_CAMPAIGN
         self.reachable = np.ones(len(met), bool)
         self.reachable[members.users[everywhere]] = False
-        own = members.pick(~everywhere)
+        own, self._filtered = members.pick(~everywhere), everywhere.any() or rules.clauses.any()
         self.barred = own.pick(own.flags & rules.barring[own.campaigns] != 0)
 
     def _in_pool(self, users: np.ndarray | slice, clauses: np.ndarray | np.uint64) -> np.ndarray:
+        if not self._filtered:
+            return np.ones(len(self.met) if isinstance(users, slice) else len(users), bool)
         return self.reachable[users] & (self.met[users] & clauses == clauses)
 
     def counts(self) -> np.ndarray:
@@ -60,9 +66,27 @@ class Eligibility:
         barred = self.barred.within(campaigns)
         return bits & ~lane_bits(len(bits), barred.users, barred.campaigns)
 
-    def violations(self, campaign: int, users: np.ndarray) -> int:
-        """How many of `users` are not eligible. The gate's own check, made without `bits`."""
-        start, stop = np.searchsorted(self.barred.campaigns, np.array([campaign, campaign + 1], np.int32))
-        allowed = np.ones(len(self.met), bool)
-        allowed[self.barred.users[start:stop]] = False
-        return int(np.sum(~(allowed[users] & self._in_pool(users, self.rules.clauses[campaign]))))
+    def violations(self, campaigns: np.ndarray, chosen: Rows) -> np.ndarray:
+        """How many of each campaign's `chosen` users are not eligible. The gate's own check, made without `bits`."""
+        barred, users = self.barred.within(campaigns), chosen.items
+        wrong = ~self._in_pool(users, np.repeat(self.rules.clauses[campaigns], chosen.lengths))
+        edges = np.searchsorted(barred.campaigns, np.arange(len(campaigns) + 1))
+        return _count_barred(*chosen, wrong, edges, barred.users, len(self.met))
+
+
+@kernel
+def _count_barred(
+    starts: np.ndarray,
+    chosen: np.ndarray,
+    wrong: np.ndarray,
+    edges: np.ndarray,
+    barred: np.ndarray,
+    size: int,
+) -> np.ndarray:
+    counts, marks = np.zeros(len(edges) - 1, np.int64), np.full(size, -1, np.int8)
+    for lane in range(len(counts)):
+        for user in barred[edges[lane] : edges[lane + 1]]:
+            marks[user] = lane
+        for at in range(starts[lane], starts[lane + 1]):
+            counts[lane] += wrong[at] | (marks[chosen[at]] == lane)
+    return counts

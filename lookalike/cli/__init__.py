@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import pkgutil
 import sys
 import warnings
@@ -34,6 +35,7 @@ def main() -> None:
     # The libraries make millions of lasting objects. Searching those for cycles, and again at exit, takes seconds.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tasks fill the cores, and idle BLAS threads spin
     if not sys.warnoptions:  # the libraries' warnings are for their programmers
         warnings.simplefilter("ignore")
     try:

@@ -83,6 +83,21 @@ def pack_arrays(arrays: Arrays) -> pa.RecordBatch:
     return pa.record_batch({name: cell(np.asarray(array)) for name, array in arrays.items()})
 
 
+def pack_vectors(vectors: Arrays) -> pa.RecordBatch:
+    """As `pack_arrays` for one dimension, and several times quicker to unpack."""
+    cells = [
+        pa.LargeListArray.from_arrays(np.array([0, len(vector)]), pa.array(vector))
+        for vector in vectors.values()
+    ]
+    return pa.RecordBatch.from_arrays(cells, list(vectors))
+
+
+def unpack_vectors(batch: pa.RecordBatch) -> Arrays:
+    return {
+        name: cell.values.to_numpy() for name, cell in zip(batch.schema.names, batch.columns, strict=True)
+    }
+
+
 def read_parquet(store: Store, file: Parquet) -> pq.ParquetFile:
     return pq.ParquetFile(pa.BufferReader(_verified(store, file["path"], 0, None, file["checksum"])))
 

@@ -14,7 +14,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def intrinsic(function: Callable[..., Any]) -> Any:
     """An operation for kernels, written in LLVM's terms. Callers leave out its first parameter."""
-    return numba.extending.intrinsic(function)
+    return numba.extending.intrinsic(prefer_literal=True)(function)
 
 
 def summing_kernel(function: Callable[..., Any]) -> Any:

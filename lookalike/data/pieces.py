@@ -22,7 +22,7 @@ from lookalike.data.visits import VALUE_UNIT, Visits
 from lookalike.errors import InputError
 
 Text = pa.Array | pa.ChunkedArray
-_PART_ROWS = 200_000
+_PART_ROWS, _LEAST_PART_ROWS = 200_000, 6000
 
 
 class Piece(TypedDict):
@@ -97,10 +97,10 @@ class Reducer:
         return grouping.Hashed(keys, days, dated, tokens, _whole_values(batch))
 
     def _write(self, visits: Visits, rows: int) -> Bundle:
-        bits = (rows // _PART_ROWS).bit_length()
+        bits = max((rows // _PART_ROWS).bit_length(), min(4, (rows // _LEAST_PART_ROWS).bit_length()))
         edges = np.arange(2**bits + 1, dtype=np.uint64) << np.uint64(32 - bits)
         cuts = np.searchsorted(visits.keys & LOW_32, edges).tolist()
-        return self.folder.write(visits.packed(list(itertools.pairwise(cuts))))
+        return self.folder.write(visits.packed(itertools.pairwise(cuts)))
 
 
 def _names(text: list[Text], tokens: np.ndarray) -> pa.Table:

@@ -30,7 +30,9 @@ class Rows(NamedTuple):
 
     @classmethod
     def of_text(cls, column: pa.Array | pa.ChunkedArray) -> "Rows":
-        """The bytes of each string, in a column that is not empty."""
+        """The bytes of each string."""
+        if not len(column):
+            return cls(np.zeros(1, np.int64), np.zeros(0, np.uint8))
         spans = [spans_of(chunk) for chunk in chunks_of(column)]
         starts, row, byte = np.empty(len(column) + 1, np.int64), 0, 0
         for edges, _ in spans:

@@ -20,6 +20,7 @@ from lookalike.errors import DamageError, StoreError
 
 FORMAT = 1
 MARKER = "lookalike-store.json"
+_MAPPED_FROM = 1 << 20
 Manifest = dict[str, Any]
 
 
@@ -134,9 +135,9 @@ class Store:
         return None if buffer is None else buffer.to_pybytes()
 
     def read_buffer(self, path: str, offset: int = 0, length: int | None = None) -> pa.Buffer | None:
-        """None if there is no such file. A data file on disk never changes, so it is mapped and not copied."""
+        """None if there is no such file. A long part of a file on disk is mapped, and not copied."""
         system, full = self.locate(path)
-        opened = pa.memory_map if self.is_local and path.endswith(".arrows") else system.open_input_file
+        opened = pa.memory_map if self.is_local and (length or 0) >= _MAPPED_FROM else system.open_input_file
         with self._reaching("read from"), suppress(FileNotFoundError), opened(full) as file:
             file.seek(min(offset, file.size()))
             return file.read_buffer(length)

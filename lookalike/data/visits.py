@@ -1,11 +1,13 @@
 """Visits: a log's rows grouped by user and day, and the compact form in which they are stored."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from lookalike.data.hashing import LOW_32
+from lookalike.data.bundles import pack_vectors, unpack_vectors
+from lookalike.data.hashing import LOW_32, keys_of
 from lookalike.data.rows import Rows
 
 VALUE_UNIT = 10_000
@@ -68,36 +70,43 @@ class Visits(NamedTuple):
             values,
         )
 
-    def packed(self, parts: list[tuple[int, int]]) -> list[pa.RecordBatch]:
-        """A one-row batch for each range of visits. Small numbers are stored in as few bytes as hold them."""
-        first = self.days.min(keepdims=True)
+    def packed(self, parts: Iterable[tuple[int, int]]) -> Iterator[pa.RecordBatch]:
+        """A one-row batch for each range of visits. A key is left out where its id can give it again."""
+        first, ids = self.days.min(keepdims=True), self.ids
         small = {"days": self.days - first, "events": self.events, "sizes": self.tokens.lengths}
-        small |= {"id_sizes": self.ids.lengths} if self.ids else {}
-        small = {name: values.astype(np.min_scalar_type(values.max())) for name, values in small.items()}
-
-        def batch(start: int, stop: int) -> pa.RecordBatch:
+        small = {
+            name: _narrowed(v) for name, v in (small | ({"id_sizes": ids.lengths} if ids else {})).items()
+        }
+        for start, stop in parts:
             items = slice(self.tokens.starts[start], self.tokens.starts[stop])
-            columns = {"first_day": first, "keys": self.keys[start:stop], "tokens": self.tokens.items[items]}
+            columns = {
+                "visits": np.array([stop - start]),
+                "first_day": first,
+                "tokens": self.tokens.items[items],
+            }
             columns |= {"counts": self.counts[items], "values": self.values[items]}
-            columns |= {name: values[start:stop] for name, values in small.items()}
-            if self.ids:
-                columns["ids"] = self.ids.items[self.ids.starts[start] : self.ids.starts[stop]]
-            cells = [pa.LargeListArray.from_arrays([0, len(v)], pa.array(v)) for v in columns.values()]
-            return pa.RecordBatch.from_arrays(cells, list(columns))
-
-        return [batch(*edges) for edges in parts]
+            columns |= {name: v if len(v) == 1 else v[start:stop] for name, v in small.items()}
+            if ids:
+                columns["ids"] = ids.items[ids.starts[start] : ids.starts[stop]]
+            else:
+                columns["keys"] = self.keys[start:stop]
+            yield pack_vectors(columns)
 
     @classmethod
     def unpacked(cls, batch: pa.RecordBatch) -> "Visits":
-        own = {
-            name: cell.values.to_numpy() for name, cell in zip(batch.schema.names, batch.columns, strict=True)
-        }
-        return cls(
-            own["keys"],
-            np.add(own["days"], own["first_day"][0], dtype=np.int32),
-            own["events"].astype(np.int32),
-            Rows.from_lengths(own["sizes"], own["tokens"]),
-            own["counts"],
-            own["values"],
-            Rows.from_lengths(own["id_sizes"], own["ids"]) if "ids" in own else None,
-        )
+        own = unpack_vectors(batch)
+
+        def widened(name: str) -> np.ndarray:
+            return np.full(own["visits"][0], own[name], np.int32)
+
+        ids = Rows.from_lengths(widened("id_sizes"), own["ids"]) if "ids" in own else None
+        keys = keys_of(ids.text()) if ids else own["keys"]
+        tokens = Rows.from_lengths(widened("sizes"), own["tokens"])
+        days = widened("days") + own["first_day"]
+        return cls(keys, days, widened("events"), tokens, own["counts"], own["values"], ids)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """In as few bytes as hold the largest, and only once if all are the same."""
+    most = values.max()
+    return (values[:1] if values.min() == most else values).astype(np.min_scalar_type(most))

@@ -155,17 +155,15 @@ class _Audiences(Purpose):
 
     def describe(self, stretch: Stretch, opened: Any) -> dict[str, Any]:
         window = stretch.window
-        ids = pa.LargeListArray.from_arrays(window.starts, stretch.users.ids.take(window.items))
-        wrong = [
-            stretch.eligibility.violations(c, window.row(lane)) for lane, c in enumerate(stretch.campaigns)
-        ]
-        return {"ids": ids, "ineligible": pa.array(wrong, pa.int64())}
+        ids = Rows.of_text(stretch.users.ids).take(window.items).text()
+        wrong = stretch.eligibility.violations(stretch.campaigns, window)
+        return {"ids": pa.LargeListArray.from_arrays(window.starts, ids), "ineligible": wrong}
 
     def conclude(self, campaigns: list[int], windows: pa.Table, merged: Merged) -> tuple[Manifest, Manifest]:
         scores, keys, ids = (
             Rows.of(windows["scores"]).items,
             Rows.of(windows["keys"]).items,
-            one_chunk(windows["ids"]).flatten(),
+            Rows.of_text(one_chunk(windows["ids"]).flatten()),
         )
         ineligible = windows["ineligible"].to_numpy().reshape(len(campaigns), -1).sum(axis=1)
         batches, counts = [], {}
@@ -183,7 +181,7 @@ class _Audiences(Purpose):
             tier = _labels(tiers, labels) if labels else pa.nulls(len(chosen), _LABEL)
             columns = [
                 _labels(np.zeros(len(chosen)), [name]),
-                ids.take(chosen),
+                ids.take(chosen).text().cast(pa.string()),
                 ranks,
                 scores[chosen],
                 tier,

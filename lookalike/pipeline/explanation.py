@@ -77,7 +77,9 @@ def why_ineligible(cutoff: Cutoff, users: StoredUsers, row: int, campaign: str) 
     names = seeds(cutoff)["campaigns"]
     number, rules = names.index(campaign), rules_for(cutoff, names)
     eligibility = Eligibility(rules, users.clauses, users.members)
-    if not eligibility.violations(number, np.array([row])):
+    if not eligibility.violations(
+        np.array([number], np.int32), Rows(np.arange(2), np.array([row], np.int32))
+    ).any():
         return None
     if users.clauses[row] & rules.clauses[number] != rules.clauses[number]:
         return "outside the pool filter"

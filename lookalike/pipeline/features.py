@@ -88,12 +88,12 @@ def features(cutoff: Cutoff) -> Manifest:
 
 
 def _shard_count(cutoff: Cutoff, log: Log, days: range) -> int:
-    """A power of two, so that it seldom changes as the log grows; a few even where one would fit in memory."""
+    """A power of two, so that it seldom changes as the log grows; small enough to stay in the cache."""
     entries, memory = log.rows(days) * len(log.columns), cutoff.engine.task_memory
     needed = max(
         entries * _BYTES_PER_ENTRY / memory,
         log.users(days) * _BYTES_PER_USER / memory,
-        min(4, entries / 2e6),
+        min(16, entries / 3e6),
         1,
     )
     return 2 ** math.ceil(math.log2(needed))

@@ -25,7 +25,11 @@ class Members(NamedTuple):
     """What the user's conversions in the seed window were worth."""
 
     def pick(self, kept: np.ndarray) -> "Members":
-        return Members(*(column[kept] for column in self))
+        """By places, or by a mask."""
+        if kept.dtype == bool and kept.all():
+            return self
+        places = np.flatnonzero(kept) if kept.dtype == bool else kept
+        return Members(*(column.take(places) for column in self))
 
     def having(self, flags: int) -> "Members":
         return self.pick(self.flags & flags != 0)
@@ -34,6 +38,8 @@ class Members(NamedTuple):
         """Only the pairs of some campaigns, which are renumbered by their place in that list."""
         starts, stops = (np.searchsorted(self.campaigns, campaigns, side) for side in ("left", "right"))
         lanes = np.repeat(np.arange(len(campaigns), dtype=np.int32), stops - starts)
+        if len(lanes) and np.array_equal(starts[1:], stops[:-1]):
+            return Members(lanes, *(column[starts[0] : stops[-1]] for column in self[1:]))
         places = np.arange(len(lanes)) + (stops - np.cumsum(stops - starts))[lanes]
         return self.pick(places)._replace(campaigns=lanes)
 

@@ -21,8 +21,8 @@ _LANE, _MASK = ir.IntType(32), ir.IntType(LANES)
 MASK_ITEMS = LANES // 32
 AHEAD = 32
 """How many rows before its turn a row is fetched."""
-_WIDTH = 16
-_QUARTER, _QUARTER_MASK = ir.VectorType(ir.FloatType(), _WIDTH), ir.VectorType(ir.IntType(1), _WIDTH)
+NARROW = 16
+_QUARTER, _QUARTER_MASK = ir.VectorType(ir.FloatType(), NARROW), ir.VectorType(ir.IntType(1), NARROW)
 
 
 def new_tile(rows: int) -> np.ndarray:
@@ -107,17 +107,30 @@ def can_expand(_: Any) -> Any:
 
 @intrinsic
 def gather_packed(
-    _: Any, out: Any, row: Any, packed: Any, picks: Any, scales: Any, start: Any, stop: Any, first: Any
+    _: Any,
+    out: Any,
+    row: Any,
+    packed: Any,
+    picks: Any,
+    scales: Any,
+    start: Any,
+    stop: Any,
+    first: Any,
+    lanes: Any,
 ) -> Any:
     """As `gather`, where a pick is the place of a mask that is followed by the values of its lanes.
 
     `picks` is uint32. It begins at item `first`, and must go on for `AHEAD` items after `stop`.
+    `lanes` is a constant: `NARROW` if only so many are in use, or `LANES`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         code = _Code(context, builder, signature, values)
         target = builder.bitcast(code.row(0, code.integer(1)), _QUARTER.as_pointer())
-        places = {lane: builder.gep(target, [_LANE(lane // _WIDTH)]) for lane in range(0, LANES, _WIDTH)}
+        places = {
+            lane: builder.gep(target, [_LANE(lane // NARROW)])
+            for lane in range(0, lanes.literal_value, NARROW)
+        }
         totals = {lane: cgutils.alloca_once_value(builder, code.load(at)) for lane, at in places.items()}
         kind = ir.FunctionType(_QUARTER, [ir.FloatType().as_pointer(), _QUARTER_MASK, _QUARTER])
         expand = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.expandload.v16f32")
@@ -128,12 +141,12 @@ def gather_packed(
                 for ahead in (0, AHEAD)
             )
             mask = code.load(builder.bitcast(now, _MASK.as_pointer()))
-            quarters = builder.bitcast(now, ir.IntType(_WIDTH).as_pointer())
+            quarters = builder.bitcast(now, ir.IntType(NARROW).as_pointer())
             for lane, total in totals.items():
                 emit_prefetch(builder, builder.gep(later, [_LANE(lane)]))
                 before = builder.ctpop(builder.and_(mask, _MASK((1 << lane) - 1)))
                 first = builder.gep(now, [builder.add(before, _MASK(MASK_ITEMS))])
-                own = builder.load(builder.gep(quarters, [_LANE(lane // _WIDTH)]), align=2)
+                own = builder.load(builder.gep(quarters, [_LANE(lane // NARROW)]), align=2)
                 term = builder.call(expand, [first, builder.bitcast(own, _QUARTER_MASK), _QUARTER(None)])
                 if scales != types.none:
                     term = code.scaled(term, code.item(4, at))
@@ -141,7 +154,7 @@ def gather_packed(
         for lane, total in totals.items():
             builder.store(builder.load(total), places[lane], align=4)
 
-    return types.void(out, row, packed, picks, scales, start, stop, first), emit
+    return types.void(out, row, packed, picks, scales, start, stop, first, lanes), emit
 
 
 @intrinsic

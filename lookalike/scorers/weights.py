@@ -13,7 +13,16 @@ from lookalike.data.jit import kernel
 from lookalike.data.memory import count_bits, prefetch, set_word, word_at
 from lookalike.data.rows import Rows
 from lookalike.scorers.base import Arrays
-from lookalike.scorers.lanes import AHEAD, LANES, MASK_ITEMS, can_expand, gather_packed, lowest_bit, new_tile
+from lookalike.scorers.lanes import (
+    AHEAD,
+    LANES,
+    MASK_ITEMS,
+    NARROW,
+    can_expand,
+    gather_packed,
+    lowest_bit,
+    new_tile,
+)
 
 _EVERY_LANE = np.uint64(2**LANES - 1)
 _FULL_FROM = 8
@@ -54,7 +63,7 @@ class Weights(NamedTuple):
     ) -> np.ndarray:
         """For each row, the sum of its tokens' weights (times `scales`). Token -1 has none."""
         tile = new_tile(rows.size) if into is None else into
-        _add_rows(self.where, self.packed.view(np.float32), *rows, scales, tile)
+        _add_rows(self.where, self.packed.view(np.float32), *rows, scales, tile, len(self.totals))
         return tile
 
     def of_tokens(self, tokens: np.ndarray) -> np.ndarray:
@@ -106,6 +115,7 @@ def _add_rows(
     tokens: np.ndarray,
     scales: np.ndarray | None,
     tile: np.ndarray,
+    lanes: int,
 ) -> None:
     """Finds a run of tokens' rows first, so that each can be fetched well before it is added."""
     picks, row = np.zeros(_RUN + AHEAD, np.uint32), 0
@@ -115,8 +125,10 @@ def _add_rows(
             picks[at] = where[np.uint32(run[at] + 1)]
         while row < len(tile):
             start, stop = max(starts[row], first), min(starts[row + 1], first + _RUN)
-            if can_expand():
-                gather_packed(tile, row, packed, picks, scales, start, stop, first)
+            if can_expand() and lanes <= NARROW:
+                gather_packed(tile, row, packed, picks, scales, start, stop, first, NARROW)
+            elif can_expand():
+                gather_packed(tile, row, packed, picks, scales, start, stop, first, LANES)
             else:
                 _add_plainly(tile[row], packed, picks, scales, start, stop, first)
             if starts[row + 1] > stop:
