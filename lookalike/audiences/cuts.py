@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.audiences.top import falling
+from lookalike.audiences.top import falling, score_in
 from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows, starts_of
 
 MARGIN = 6.0
 """In standard deviations. If a cut-off still misses a window, the pass is made again without windows."""
+_MOST_PLACES = 100_000
 
 
 def windows(
@@ -29,11 +30,28 @@ def windows(
     ).astype(np.int64)
 
 
-def stretches(best: Rows, lanes: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Rows:
-    """`best.row(lane)[start:stop]` for each triple."""
-    edges = starts_of(stops - starts)
-    places = np.arange(edges[-1]) + np.repeat(best.starts[lanes] + starts - edges[:-1], stops - starts)
-    return Rows(edges, best.items[places])
+def stretches(best: Rows, keys: np.ndarray, above: np.ndarray, until: np.ndarray) -> tuple[Rows, Rows, Rows]:
+    """The rows, scores and keys from rank `above` to `until` of `best_rows`, for each lane and cut."""
+    edges, firsts = starts_of((until - above).ravel()), (best.starts[: len(above), None] + above).ravel()
+    columns = [np.empty(edges[-1], kind) for kind in (np.int32, np.float32, np.uint64)]
+    _unpack(best.items, keys, firsts, edges, *columns)
+    return Rows(edges, columns[0]), Rows(edges, columns[1]), Rows(edges, columns[2])
+
+
+@kernel
+def _unpack(
+    words: np.ndarray,
+    user_keys: np.ndarray,
+    firsts: np.ndarray,
+    edges: np.ndarray,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    for window in range(len(firsts)):
+        for step in range(edges[window + 1] - edges[window]):
+            word, at = words[np.uint64(firsts[window] + step)], np.uint64(edges[window] + step)
+            rows[at], scores[at], keys[at] = np.uint32(word), score_in(word), user_keys[np.uint32(word)]
 
 
 class Merged(NamedTuple):
@@ -50,13 +68,23 @@ def merge(cuts: np.ndarray, scores: Rows, keys: np.ndarray, above: np.ndarray, b
     starts, words = scores.starts[::shards].copy(), _words(scores.items, keys)
     order = np.empty(len(words), np.int64)
     for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
-        order[start:stop] = words[start:stop].argsort()
+        order[start:stop] = _nearly_sorted(words[start:stop])
     taken = cuts - above.sum(axis=1)
     inside = _settle(starts, order, words, keys, taken)
     inside_window = scores.holding(inside).sums().reshape(above.shape)
     whole_window = inside_window == scores.lengths.reshape(above.shape)
     missed = ((above > 0) & (inside_window == 0)) | ((below > 0) & whole_window)
     return Merged(Rows(starts, order), taken, not missed.any())
+
+
+def _nearly_sorted(words: np.ndarray) -> np.ndarray:
+    """Sorting words that carry their places beats argsort, at the price of their last bits."""
+    if len(words) > _MOST_PLACES:
+        return words.argsort()
+    places = np.uint64(2 ** len(words).bit_length() - 1)
+    packed = words & ~places | np.arange(len(words), dtype=np.uint64)
+    packed.sort()
+    return packed & places
 
 
 @kernel
@@ -71,13 +99,13 @@ def _words(scores: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def _settle(
     starts: np.ndarray, order: np.ndarray, words: np.ndarray, keys: np.ndarray, taken: np.ndarray
 ) -> np.ndarray:
-    """Make `order` absolute, let the whole key decide between equal words, and mark who is inside."""
+    """Make `order` absolute, finish sorting it by word and whole key, and mark who is inside."""
     inside = np.zeros(len(order), np.uint8)
     for cut in range(len(taken)):
         start, stop = starts[cut], starts[cut + 1]
         for i in range(start, stop):
             place, at = order[i] + start, i
-            while at > start and words[order[at - 1]] == words[place] and keys[order[at - 1]] > keys[place]:
+            while at > start and (words[order[at - 1]], keys[order[at - 1]]) > (words[place], keys[place]):
                 order[at] = order[at - 1]
                 at -= 1
             order[at] = place

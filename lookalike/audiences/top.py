@@ -3,7 +3,7 @@
 import numpy as np
 
 from lookalike.data.jit import kernel
-from lookalike.data.rows import Rows, starts_of
+from lookalike.data.rows import Rows
 from lookalike.scorers.lanes import LANES, at_least, lowest_bit
 
 _SAMPLE = 2048
@@ -11,6 +11,8 @@ _SAMPLE = 2048
 
 def best_rows(tile: np.ndarray, eligible: np.ndarray, wanted: np.ndarray) -> Rows:
     """For each lane, at least its `wanted` best eligible rows: highest score first, then lowest row.
+
+    An item is a word with the row in its lower half and the `falling` score in the upper.
 
     A sample gives each lane a floor that somewhat more than enough rows reach, so that only those are
     sorted. `wanted` must not exceed the lane's eligible rows, and scores must be numbers.
@@ -21,10 +23,11 @@ def best_rows(tile: np.ndarray, eligible: np.ndarray, wanted: np.ndarray) -> Row
     if (counts < wanted).any():
         floors[counts < wanted] = -np.inf
         reached, counts = _reaching(tile, eligible, floors)
-    words = Rows(starts_of(counts), _collect(tile, reached, starts_of(counts)))
+    words = Rows.from_lengths(counts, np.empty(counts.sum(), np.uint64))
+    _collect(tile, reached, words.starts.copy(), words.items)
     for lane in range(LANES):
         words.row(lane).sort()
-    return words.holding(words.items.astype(np.int32))
+    return words
 
 
 def _floors(tile: np.ndarray, eligible: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -57,8 +60,14 @@ def falling(score: np.float32) -> np.uint64:
 
 
 @kernel
-def _collect(tile: np.ndarray, reached: np.ndarray, cursors: np.ndarray) -> np.ndarray:
-    words = np.empty(cursors[-1], np.uint64)
+def score_in(word: np.uint64) -> np.float32:
+    """The reverse of `falling`."""
+    bits = np.uint32(word >> np.uint64(32))
+    return np.uint32(bits if bits >> 31 else bits ^ 0x7FFFFFFF).view(np.float32)
+
+
+@kernel
+def _collect(tile: np.ndarray, reached: np.ndarray, cursors: np.ndarray, words: np.ndarray) -> None:
     for row in range(len(tile)):
         lanes = reached[row]
         while lanes:
@@ -66,4 +75,3 @@ def _collect(tile: np.ndarray, reached: np.ndarray, cursors: np.ndarray) -> np.n
             words[np.uint64(cursors[lane])] = falling(tile[row, lane]) | np.uint64(row)
             cursors[lane] += 1
             lanes &= lanes - np.uint64(1)
-    return words

@@ -143,7 +143,11 @@ def _encode_from(
     start: int, count: int, keys: np.ndarray, distinct: np.ndarray, firsts: np.ndarray, codes: np.ndarray
 ) -> tuple[int, int]:
     slots = index_keys(distinct[:count], len(distinct))
+    mask = np.uint64(len(slots) - 1)
     for i in range(start, len(keys)):
+        if count > _CACHED_KEYS and i + 32 < len(keys):
+            prefetch(slots, (keys[i + 32] * GOLDEN) >> np.uint64(32) & mask)
+            prefetch(distinct, slots[(keys[i + 16] * GOLDEN) >> np.uint64(32) & mask])
         at = _slot(distinct, slots, keys[i])
         if slots[at] < 0:
             if count == len(distinct):

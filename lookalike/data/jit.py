@@ -15,8 +15,3 @@ def kernel(function: Callable[..., Any]) -> Any:
 def intrinsic(function: Callable[..., Any]) -> Any:
     """An operation for kernels, written in LLVM's terms. Callers leave out its first parameter."""
     return numba.extending.intrinsic(prefer_literal=True)(function)
-
-
-def summing_kernel(function: Callable[..., Any]) -> Any:
-    """As `kernel`, but sums within a loop may be regrouped, which lets them vectorise."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "nsz"})(function)

@@ -132,6 +132,14 @@ def spans_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return _fixed(edges), _fixed(np.frombuffer(data or b"", np.uint8))
 
 
+def interleaved(columns: list[pa.Array]) -> pa.Array:
+    """Every column's first value, then every second, and so on. Arrow would copy lists item by item."""
+    order = np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
+    if pa.types.is_list(columns[0].type):
+        return Rows.joined([Rows.of(column) for column in columns]).take(order).to_arrow()
+    return pa.concat_arrays(columns).take(order)
+
+
 def matrix_column(matrix: np.ndarray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
 

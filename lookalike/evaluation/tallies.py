@@ -36,10 +36,24 @@ def count_above(
     for lane in range(len(above)):
         running, done = np.zeros(2 * GROUPS, np.int64), 0
         for cut in np.argsort(above[lane]):
-            for user in best[starts[lane] + done : starts[lane] + above[lane, cut]]:
+            for word in best[starts[lane] + done : starts[lane] + above[lane, cut]]:
+                user = np.uint32(word)
                 running[GROUPS * np.int64(truth[user] >> np.uint64(lane) & np.uint64(1)) + groups[user]] += 1
             counts[lane, cut], done = running, above[lane, cut]
     return counts.reshape(-1, 2 * GROUPS)
+
+
+@kernel
+def cells_of(
+    starts: np.ndarray, users: np.ndarray, cuts: int, groups: np.ndarray, truth: np.ndarray
+) -> np.ndarray:
+    """The outcome and group of the users of windows, of which each lane has `cuts`."""
+    cells = np.empty(len(users), np.uint8)
+    for lane in range((len(starts) - 1) // cuts):
+        for at in range(np.uint64(starts[lane * cuts]), np.uint64(starts[(lane + 1) * cuts])):
+            user = np.uint32(users[at])
+            cells[at] = GROUPS * np.int64(truth[user] >> np.uint64(lane) & np.uint64(1)) + groups[user]
+    return cells
 
 
 @kernel

@@ -17,6 +17,7 @@ from lookalike.pipeline.signatures import Signer
 from lookalike.pipeline.stored_users import StoredUsers, shards_of
 from lookalike.scorers import auto
 from lookalike.scorers.base import CONVERTER, Arrays, Members
+from lookalike.scorers.minhash import Buckets
 
 _MOST_FEATURES = 2000
 """Of a user's features, the most recent so many are weighed."""
@@ -32,7 +33,7 @@ class _Variants:
     features: Rows
     counts: np.ndarray
     ages: np.ndarray
-    signatures: np.ndarray
+    buckets: Buckets
     members: Members
 
 
@@ -50,7 +51,9 @@ def _variants(cutoff: Cutoff, users: StoredUsers, row: int, left_out: np.ndarray
     )
     traits = users.traits[copies] if "traits" in users.ref.files else np.zeros(0)
     signatures = (
-        Signer.of(cutoff).load()(rows.where(kept)) if "signatures" in users.ref.files else np.zeros(0)
+        Signer.of(cutoff).load()(rows.where(kept))
+        if "signatures" in users.ref.files
+        else np.zeros((0, 0), np.uint32)
     )
     return _Variants(
         users.keys[copies],
@@ -59,7 +62,7 @@ def _variants(cutoff: Cutoff, users: StoredUsers, row: int, left_out: np.ndarray
         rows.where(kept),
         counts,
         ages,
-        signatures,
+        Buckets.of(signatures),
         members,
     )
 

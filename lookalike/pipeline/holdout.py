@@ -69,8 +69,7 @@ class _Hits(Purpose):
     def describe(self, stretch: Stretch, opened: tuple[Members, np.ndarray]) -> dict[str, Any]:
         converted, groups = opened[0].within(stretch.campaigns), opened[1]
         truth, window = lane_bits(len(groups), converted.users, converted.campaigns), stretch.window
-        lanes = (window.owners // stretch.above.shape[1]).astype(np.uint64)
-        cells = groups[window.items] + GROUPS * (truth[window.items] >> lanes & np.uint64(1)).astype(np.uint8)
+        cells = tallies.cells_of(*window, stretch.above.shape[1], groups, truth)
         converters = tallies.count_lanes(truth & stretch.eligible, groups, len(stretch.campaigns))
         return {
             "cells": window.holding(cells).to_arrow(),

@@ -12,8 +12,8 @@ from lookalike.audiences import cuts
 from lookalike.audiences.cuts import Merged
 from lookalike.audiences.eligibility import Eligibility, Rules
 from lookalike.audiences.top import best_rows
-from lookalike.data.bundles import Bundle, Folder, Part, part, read_parts, scratch
-from lookalike.data.rows import Rows
+from lookalike.data.bundles import Bundle, Folder, Part, part, read_part, scratch
+from lookalike.data.rows import Rows, interleaved
 from lookalike.data.store import Store
 from lookalike.errors import GateError
 from lookalike.pipeline import models, tables
@@ -163,14 +163,9 @@ class _Score:
         best = best_rows(tile, eligible, until.max(axis=1))
         if (best.lengths[: len(campaigns)] < until.max(axis=1)).any():
             raise GateError("The expansion gate failed: some scores are not numbers. Nothing was published.")
-        lanes = np.repeat(np.arange(len(campaigns)), above.shape[1])
-        window = cuts.stretches(best, lanes, above.ravel(), until.ravel())
-        columns = {
-            "above": above.ravel(),
-            "below": (size - until).ravel(),
-            "scores": window.holding(tile[window.items, lanes[window.owners]]).to_arrow(),
-            "keys": window.holding(users.keys[window.items]).to_arrow(),
-        }
+        window, scores, keys = cuts.stretches(best, users.keys, above, until)
+        columns = {"above": above.ravel(), "below": (size - until).ravel()}
+        columns |= {"scores": scores.to_arrow(), "keys": keys.to_arrow()}
         stretch = Stretch(users, eligibility, campaigns, eligible, best, above, window)
         return pa.record_batch(columns | self.purpose.describe(stretch, opened))
 
@@ -182,8 +177,8 @@ class _Merge:
 
     def __call__(self, task: tuple[list[int], list[Part]]) -> tuple[bool, Any]:
         campaigns, parts = task
-        table = read_parts(self.store, parts)
-        table = table.take(np.arange(len(table)).reshape(len(parts), -1).T.ravel())
+        shards = [read_part(self.store, where) for where in parts]
+        table = pa.table({name: interleaved([s[name] for s in shards]) for name in shards[0].schema.names})
         above, below = (table[name].to_numpy().reshape(-1, len(parts)) for name in ("above", "below"))
         wanted = self.purpose.cuts[campaigns].ravel()
         merged = cuts.merge(wanted, Rows.of(table["scores"]), Rows.of(table["keys"]).items, above, below)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from lookalike.config.methods import Signatures
 from lookalike.data.bundles import Bundle, Folder, read_arrays
-from lookalike.data.rows import Rows, matrix_column
+from lookalike.data.rows import Rows
 from lookalike.data.store import Manifest, Store
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.features import features
@@ -67,5 +66,5 @@ def _sign(folder: Folder, signer: Signer, shard: ShardRef) -> tuple[Bundle, int,
     buckets = signer.load()(shard.open().features)
     whole, counts = np.unique(minhash.whole_keys(buckets)[minhash.signed(buckets)], return_counts=True)
     top = np.argsort(counts)[-8:]
-    bundle = folder.write([pa.record_batch({"buckets": matrix_column(buckets)})])
+    bundle = folder.write_arrays(minhash.Buckets.of(buckets)._asdict())
     return bundle, int(counts.sum()), dict(zip(whole[top].tolist(), counts[top].tolist(), strict=True))

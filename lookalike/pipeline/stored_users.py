@@ -11,6 +11,7 @@ from lookalike.data.bundles import Bundle, part, read_arrays, read_part
 from lookalike.data.rows import Rows, matrix_of
 from lookalike.data.store import Manifest, Store
 from lookalike.scorers.base import Members
+from lookalike.scorers.minhash import Buckets
 from lookalike.scorers.traits import standardised
 
 
@@ -83,9 +84,9 @@ class StoredUsers:
     def traits(self) -> np.ndarray:
         return standardised(matrix_of(self._batch("traits")["traits"]), np.array(self.ref.trait_sums))
 
-    @property
-    def signatures(self) -> np.ndarray:
-        return matrix_of(self._batch("signatures")["buckets"])
+    @cached_property
+    def buckets(self) -> Buckets:
+        return Buckets(**read_arrays(self.ref.store, self.ref.files["signatures"]))
 
     @cached_property
     def members(self) -> Members:

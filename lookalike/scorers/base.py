@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lookalike.data.rows import Rows
+from lookalike.scorers.minhash import Buckets
 
 Arrays = dict[str, np.ndarray]
 SEED, CONVERTER, SUPPRESSED, EARLIER, HELD_OUT = 1, 2, 4, 8, 16
@@ -60,7 +61,7 @@ class Users(Protocol):
     @property
     def traits(self) -> np.ndarray: ...
     @property
-    def signatures(self) -> np.ndarray: ...
+    def buckets(self) -> Buckets: ...
     @property
     def members(self) -> Members: ...
 

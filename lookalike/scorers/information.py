@@ -85,5 +85,5 @@ class InformationValue(Scorer):
     def score(self, block: Arrays) -> np.ndarray:
         tile = block_values(self.users.features, block, self.shared)
         if "buckets" in block:
-            tile[SeedSimilarity(self.users, self.shared).score(block) <= 0] = NOT_A_CANDIDATE
+            tile[~SeedSimilarity(self.users, self.shared).candidates(block)] = NOT_A_CANDIDATE
         return tile

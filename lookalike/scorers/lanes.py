@@ -72,27 +72,45 @@ class _Code:
         )
         return self.builder.fmul(vector, every)
 
+    def fetch_ahead(self, matrix: int, picks: int, at: Any) -> None:
+        """Ask for the row of a pick that is yet to come."""
+        builder, one = self.builder, self.context.get_constant(types.intp, 1)
+        last = builder.sub(
+            self.context.make_array(self.kinds[picks])(self.context, builder, self.values[picks]).nitems, one
+        )
+        later = builder.add(at, one.type(AHEAD // 2))
+        row = self.row(
+            matrix, self.item(picks, builder.select(builder.icmp_signed("<", later, last), later, last))
+        )
+        for line in range(LANES // NARROW):
+            emit_prefetch(builder, builder.gep(builder.bitcast(row, _QUARTER.as_pointer()), [_LANE(line)]))
+
     def loop(self, start: int, stop: int) -> Any:
         step = self.context.get_constant(types.intp, 1)
         return cgutils.for_range_slice(self.builder, self.integer(start), self.integer(stop), step)
 
 
 @intrinsic
-def gather(_: Any, out: Any, row: Any, matrix: Any, picks: Any, scales: Any, start: Any, stop: Any) -> Any:
-    """out[row] += scales[i] * matrix[picks[i]] for i in range(start, stop); `scales` may be None."""
+def gather(
+    _: Any, out: Any, row: Any, matrix: Any, picks: Any, scales: Any, start: Any, stop: Any, far: Any
+) -> Any:
+    """out[row] += scales[i] * matrix[picks[i]] for i in range(start, stop).
+
+    `far` is a constant: whether the matrix may be too large for the cache.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         code = _Code(context, builder, signature, values)
         target = code.row(0, code.integer(1))
         total = cgutils.alloca_once_value(builder, code.load(target))
         with code.loop(5, 6) as (at, _):
-            term = code.load(code.row(2, code.item(3, at)))
-            if scales != types.none:
-                term = code.scaled(term, code.item(4, at))
+            if far.literal_value:
+                code.fetch_ahead(2, 3, at)
+            term = code.scaled(code.load(code.row(2, code.item(3, at))), code.item(4, at))
             builder.store(builder.fadd(builder.load(total), term), total)
         builder.store(builder.load(total), target, align=4)
 
-    return types.void(out, row, matrix, picks, scales, start, stop), emit
+    return types.void(out, row, matrix, picks, scales, start, stop, far), emit
 
 
 @intrinsic
@@ -120,6 +138,7 @@ def gather_packed(
 ) -> Any:
     """As `gather`, where a pick is the place of a mask that is followed by the values of its lanes.
 
+    `scales` may be None.
     `picks` is uint32. It begins at item `first`, and must go on for `AHEAD` items after `stop`.
     `lanes` is a constant: `NARROW` if only so many are in use, or `LANES`.
     """
@@ -167,6 +186,7 @@ def scatter(
         code = _Code(context, builder, signature, values)
         vector = code.load(code.row(0, code.integer(1)))
         with code.loop(5, 6) as (at, _):
+            code.fetch_ahead(2, 3, at)
             target = code.row(2, code.item(3, at))
             builder.store(
                 builder.fadd(code.load(target), code.scaled(vector, code.item(4, at))), target, align=4

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from lookalike.data.jit import summing_kernel
 from lookalike.data.rows import Rows
 from lookalike.scorers import solver
 from lookalike.scorers.lanes import as_tile, new_tile
-from lookalike.scorers.solver import chance_of
+from lookalike.scorers.posteriors import Side, refine
 
 RANK = 15
 ITERATIONS = 6
@@ -26,93 +25,12 @@ USER_VARIANCE = 1 / 3
 _FEATURE_PENALTY, _ATTRIBUTE_PENALTY = 3.0, 1.0
 
 
-class Side(NamedTuple):
-    """Users or campaigns, each with a bias (column 0) and `RANK` factors."""
-
-    mean: np.ndarray
-    variance: np.ndarray
-
-
 class Model(NamedTuple):
     campaigns: Side
     regression: np.ndarray
     """G, with a row for each column of the users' design."""
     precision: np.ndarray
     """1 / σ²."""
-
-
-def refine(
-    own: np.ndarray,
-    prior: np.ndarray,
-    precision: np.ndarray,
-    positives: Rows,
-    others: Side,
-    weights: np.ndarray,
-    steps: int,
-) -> Side:
-    """The E-step for one side, with the other held: Newton steps from `own` toward each row's posterior mode."""
-    loadings = np.ascontiguousarray(others.mean.T, np.float32)
-    offsets, loadings[0] = loadings[0].copy(), 1
-    doubt = (weights @ others.variance / max(weights.sum(), 1)).astype(np.float32)
-    doubt[0] = 0
-    mean, variance = np.array(own, np.float32, order="C"), np.empty(own.shape, np.float32)
-    arrays = (np.ascontiguousarray(array, np.float32) for array in (prior, precision, weights))
-    _refine(mean, variance, *arrays, *positives, loadings, offsets, doubt, steps)
-    return Side(mean, variance)
-
-
-@summing_kernel
-def _refine(
-    mean: np.ndarray,
-    variance: np.ndarray,
-    prior: np.ndarray,
-    precision: np.ndarray,
-    weights: np.ndarray,
-    starts: np.ndarray,
-    positives: np.ndarray,
-    loadings: np.ndarray,
-    offsets: np.ndarray,
-    doubt: np.ndarray,
-    steps: int,
-) -> None:
-    """Each step follows the diagonal Newton direction, as far as the exact curvature along it allows."""
-    f, (width, size) = np.float32, loadings.shape
-    logits, errors, bends, moves = np.empty(size, f), np.empty(size, f), np.empty(size, f), np.empty(size, f)
-    direction = np.empty(width, f)
-    for row in range(len(mean)):
-        for i in range(size):
-            logits[i] = offsets[i]
-        for k in range(width):
-            value = mean[row, k]
-            for i in range(size):
-                logits[i] += value * loadings[k, i]
-        for _ in range(steps):
-            total = slope = bend = f(0)
-            for i in range(size):
-                chance = chance_of(logits[i])
-                errors[i], bends[i], moves[i] = -weights[i] * chance, weights[i] * chance * (f(1) - chance), 0
-                total += bends[i]
-            for i in positives[starts[row] : starts[row + 1]]:
-                errors[i] += weights[i]
-            for k in range(width):
-                stiffness = precision[k] + total * doubt[k]
-                gradient, curvature = precision[k] * prior[row, k] - stiffness * mean[row, k], stiffness
-                for i in range(size):
-                    gradient += errors[i] * loadings[k, i]
-                    curvature += bends[i] * loadings[k, i] * loadings[k, i]
-                value = gradient / curvature
-                direction[k], variance[row, k] = value, f(1) / curvature
-                slope, bend = slope + gradient * value, bend + stiffness * value * value
-                for i in range(size):
-                    moves[i] += value * loadings[k, i]
-            squares = f(0)
-            for i in range(size):
-                bend, squares = bend + bends[i] * moves[i] * moves[i], squares + moves[i] * moves[i]
-            step = min(slope / (bend + f(1e-20)), f(1) / np.sqrt(squares / f(max(size, 1)) + f(1e-20)))
-            for k in range(width):
-                mean[row, k] += step * direction[k]
-            for i in range(size):
-                logits[i] += step * moves[i]
 
 
 def rows_of(matrix: sp.csr_matrix) -> Rows:

@@ -1,13 +1,29 @@
 """MinHash signatures with banding (Algorithms 1 and 3), plain or weighted."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from lookalike.data.hashing import GOLDEN, mix
+from lookalike.data.hashing import GOLDEN, encode, mix
 from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
 
 NO_BUCKET = np.uint32(0xFFFFFFFF)
 """Every band of a user without features. Such users are similar to nobody."""
+
+
+class Buckets(NamedTuple):
+    """Signatures by the numbers of their buckets, of which users share many."""
+
+    codes: np.ndarray
+    """Users × bands."""
+    keys: np.ndarray
+
+    @classmethod
+    def of(cls, signatures: np.ndarray) -> "Buckets":
+        keys = bucket_keys(signatures).ravel()
+        codes, firsts = encode(keys)
+        return cls(codes.reshape(signatures.shape), keys[firsts])
 
 
 def signatures(
@@ -115,14 +131,9 @@ def _join_bands(minima: np.ndarray) -> np.ndarray:
     return buckets
 
 
-@kernel
 def bucket_keys(buckets: np.ndarray) -> np.ndarray:
     """One key for each user and band, so that equal values in different bands stay apart."""
-    keys = np.empty(buckets.shape, np.uint64)
-    for user in range(len(buckets)):
-        for band in range(buckets.shape[1]):
-            keys[user, band] = np.uint64(band) << np.uint64(32) | np.uint64(buckets[user, band])
-    return keys
+    return buckets | np.arange(buckets.shape[1], dtype=np.uint64) << np.uint64(32)
 
 
 def whole_keys(buckets: np.ndarray) -> np.ndarray:

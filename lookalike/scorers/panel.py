@@ -8,6 +8,7 @@ import numpy as np
 from lookalike.data.rows import Rows
 from lookalike.scorers.base import CONVERTER, Members, Users
 from lookalike.scorers.lanes import LANES, new_tile
+from lookalike.scorers.minhash import Buckets
 
 _HEAVIEST = 10
 
@@ -76,7 +77,9 @@ class Panel:
     def activity(self) -> np.ndarray:
         raise NotImplementedError("a panel has traits instead")
 
-    signatures = activity
+    @property
+    def buckets(self) -> Buckets:
+        raise NotImplementedError("a panel has no signatures")
 
     @cached_property
     def converters(self) -> Members:

@@ -11,7 +11,7 @@ from lookalike.scorers.baselines import Random
 from lookalike.scorers.minhash import bucket_keys, signed
 from lookalike.scorers.weights import Weights
 
-_CHUNK = 8192
+_FIRST_BANDS = 12
 
 
 def bucket_table(campaigns: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
@@ -30,26 +30,34 @@ def bucket_table(campaigns: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
     return {"buckets": every[firsts], "slots": index_keys(every[firsts], 0), **weights.arrays("similarity")}
 
 
+def _rows(codes: np.ndarray) -> Rows:
+    return Rows(np.arange(len(codes) + 1) * codes.shape[1], codes.ravel())
+
+
 class SeedSimilarity(Scorer):
     """M2O (Eq. 3) when every seed counts for one; MM2M (Eq. 6) when each counts for its IV (Eq. 7)."""
 
+    def _weights(self, block: Arrays) -> Weights:
+        found = look_up(block["buckets"], block["slots"], self.users.buckets.keys)
+        return Weights.load(block, "similarity").renumbered(found)
+
     def score(self, block: Arrays) -> np.ndarray:
-        signatures = self.users.signatures
-        found = np.empty(signatures.shape, np.int32)
-        for start in range(0, len(signatures), _CHUNK):
-            keys = bucket_keys(signatures[start : start + _CHUNK])
-            found[start : start + _CHUNK] = look_up(block["buckets"], block["slots"], keys.ravel()).reshape(
-                keys.shape
-            )
-        rows = Rows(np.arange(len(found) + 1) * signatures.shape[1], found.ravel())
-        return Weights.load(block, "similarity").score(rows)
+        return self._weights(block).score(_rows(self.users.buckets.codes))
+
+    def candidates(self, block: Arrays) -> np.ndarray:
+        """Who shares a bucket with a seed (Algorithm 2). A few bands settle that for most users."""
+        weights, codes = self._weights(block), self.users.buckets.codes
+        found = weights.score(_rows(codes[:, :_FIRST_BANDS])) > 0
+        unsettled = np.flatnonzero(~found[:, : len(block["campaigns"])].all(axis=1))
+        found[unsettled] = weights.score(_rows(codes[unsettled])) > 0
+        return found
 
 
 class Candidates(SeedSimilarity):
-    """O2O (Eq. 8): whoever shares a bucket with a seed (Algorithm 2), in random order. Others score 0."""
+    """O2O (Eq. 8): the candidates, in random order. Others score 0."""
 
     def score(self, block: Arrays) -> np.ndarray:
         tile = Random(self.users, self.shared).score(block)
         np.subtract(1, tile, out=tile)
-        tile *= super().score(block) > 0
+        tile *= self.candidates(block)
         return tile

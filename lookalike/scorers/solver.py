@@ -101,7 +101,7 @@ def multiply(
 ) -> None:
     """out += rows @ matrix"""
     for row in range(len(out)):
-        gather(out, row, matrix, features, values, starts[row], starts[row + 1])
+        gather(out, row, matrix, features, values, starts[row], starts[row + 1], True)
 
 
 @kernel
@@ -214,7 +214,7 @@ def _try_direction(
     bend, farthest = np.zeros(LANES), np.zeros(LANES, np.float32)
     for row in range(len(moves)):
         moves[row] = 0
-        gather(moves, row, direction, features, values, starts[row], starts[row + 1])
+        gather(moves, row, direction, features, values, starts[row], starts[row + 1], True)
         for lane in range(moves.shape[1]):
             move = abs(moves[row, lane]) if curvature[row, lane] > 0 else np.float32(0)
             bend[lane] += curvature[row, lane] * move * move

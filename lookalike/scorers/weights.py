@@ -58,6 +58,10 @@ class Weights(NamedTuple):
     def arrays(self, name: str) -> Arrays:
         return {f"{name}.{field}": array for field, array in self._asdict().items()}
 
+    def renumbered(self, tokens: np.ndarray) -> "Weights":
+        """A table in which token `i` is this one's `tokens[i]`."""
+        return self._replace(where=self.where.take(np.append(-1, tokens) + 1))
+
     def score(
         self, rows: Rows, scales: np.ndarray | None = None, into: np.ndarray | None = None
     ) -> np.ndarray:

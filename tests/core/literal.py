@@ -79,5 +79,5 @@ def buckets_of(job):
     return {
         u: set(enumerate(row))
         for s in shards
-        for u, row in zip(s.ids.to_pylist(), s.signatures.tolist(), strict=True)
+        for u, row in zip(s.ids.to_pylist(), s.buckets.keys[s.buckets.codes].tolist(), strict=True)
     }

@@ -123,7 +123,7 @@ def test_best_rows(seed, size, levels, misleading):
     best = best_rows(as_tile(scores), (allowed << np.arange(9)).sum(axis=1).astype(np.uint64), wanted)
     for lane in range(9):
         expected = sorted(np.flatnonzero(allowed[:, lane]), key=lambda row, lane=lane: -scores[row, lane])
-        assert best.row(lane)[: wanted[lane]].tolist() == expected[: wanted[lane]]
+        assert best.row(lane)[: wanted[lane]].astype(np.uint32).tolist() == expected[: wanted[lane]]
 
 
 @pytest.mark.parametrize("margin", [0.0, 0.5, cuts.MARGIN])
