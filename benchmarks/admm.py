@@ -39,12 +39,12 @@ class InMemory:
         return solver.Examples(
             rows_of(rows),
             rows.data.astype(np.float32),
-            new_tile(rows.shape[0]),
+            new_tile(*self.labels[own].shape),
             as_tile(2.0 * self.labels[own] - 1),
         )
 
     def prior(self) -> solver.Gaussian:
-        return solver.Gaussian.around_zero(self.rows.shape[1], 1.0)
+        return solver.Gaussian.around_zero(self.rows.shape[1], self.labels.shape[1], 1.0)
 
     def put(self, arrays: Arrays) -> Arrays:
         return arrays

@@ -4,7 +4,7 @@ import numpy as np
 
 from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
-from lookalike.scorers.lanes import LANES, at_least, lowest_bit
+from lookalike.scorers.lanes import at_least, lowest_bit
 
 _SAMPLE = 2048
 
@@ -17,7 +17,7 @@ def best_rows(tile: np.ndarray, eligible: np.ndarray, wanted: np.ndarray) -> Row
     A sample gives each lane a floor that somewhat more than enough rows reach, so that only those are
     sorted. `wanted` must not exceed the lane's eligible rows, and scores must be numbers.
     """
-    wanted = np.pad(wanted, (0, LANES - len(wanted)))
+    wanted = np.pad(wanted, (0, tile.shape[1] - len(wanted)))
     floors = _floors(tile, eligible, wanted)
     reached, counts = _reaching(tile, eligible, floors)
     if (counts < wanted).any():
@@ -25,29 +25,29 @@ def best_rows(tile: np.ndarray, eligible: np.ndarray, wanted: np.ndarray) -> Row
         reached, counts = _reaching(tile, eligible, floors)
     words = Rows.from_lengths(counts, np.empty(counts.sum(), np.uint64))
     _collect(tile, reached, words.starts.copy(), words.items)
-    for lane in range(LANES):
+    for lane in range(words.size):
         words.row(lane).sort()
     return words
 
 
 def _floors(tile: np.ndarray, eligible: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Rows are in the order of their keys, so the first ones are a random sample."""
-    size = min(len(tile), _SAMPLE)
-    allowed = eligible[:size] >> np.arange(LANES, dtype=np.uint64)[:, None] & np.uint64(1)
-    sample = np.full((LANES, size + 1), -np.inf, np.float32)
+    size, lanes = min(len(tile), _SAMPLE), len(wanted)
+    allowed = eligible[:size] >> np.arange(lanes, dtype=np.uint64)[:, None] & np.uint64(1)
+    sample = np.full((lanes, size + 1), -np.inf, np.float32)
     np.copyto(sample[:, 1:], tile[:size].T, where=allowed.astype(bool))
     sample.sort(axis=1)
     expected = wanted * size / max(len(tile), 1)
     depth = np.minimum(expected + 4 * np.sqrt(expected) + 4, size).astype(int)
-    return np.where(wanted > 0, sample[np.arange(LANES), size - depth], np.float32(np.inf))
+    return np.where(wanted > 0, sample[np.arange(lanes), size - depth], np.float32(np.inf))
 
 
 @kernel
 def _reaching(tile: np.ndarray, eligible: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    reached, counts = np.empty(len(tile), np.uint64), np.zeros(LANES, np.int64)
+    reached, counts = np.empty(len(tile), np.uint64), np.zeros(len(floors), np.int64)
     for row in range(len(tile)):
         reached[row] = lanes = at_least(tile, row, floors) & eligible[row]
-        for lane in range(LANES):
+        for lane in range(len(counts)):
             counts[lane] += np.int64(lanes >> np.uint64(lane) & np.uint64(1))
     return reached, counts
 

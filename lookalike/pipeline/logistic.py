@@ -87,7 +87,14 @@ def forward(cutoff: Cutoff, groups: list[list[str]], variances: bool = False) ->
 
     def make(folder: Folder) -> Manifest:
         problems = [
-            Regression(folder, [p.groups[i] for p in drawn], layout["shared"], by_value, shared["shared"])
+            Regression(
+                folder,
+                len(groups[i]),
+                [p.groups[i] for p in drawn],
+                layout["shared"],
+                by_value,
+                shared["shared"],
+            )
             for i in range(len(groups))
         ]
         return solve(cutoff, _tuned(cutoff, problems), variances)
@@ -107,7 +114,12 @@ def look_alike(cutoff: Cutoff, blocks: list[int] | None = None) -> Manifest:
     def make(folder: Folder) -> Manifest:
         problems = [
             Regression(
-                folder, [group], layout["shared"], config.audience.weight_by_value, exclusive=exclusive
+                folder,
+                len(group[0].campaigns),
+                [group],
+                layout["shared"],
+                config.audience.weight_by_value,
+                exclusive=exclusive,
             )
             for group, exclusive in zip(drawn.groups, leaks, strict=True)
         ]
@@ -133,6 +145,7 @@ def online(cutoff: Cutoff, groups: list[list[str]]) -> Manifest:
         problems = [
             Regression(
                 folder,
+                len(group[0].campaigns),
                 [group],
                 layout["shared"],
                 config.audience.weight_by_value,

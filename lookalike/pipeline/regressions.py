@@ -27,6 +27,7 @@ class Regression:
     """One block's fit. With `cold_start` it is the forward part, and otherwise the look-alike part."""
 
     folder: Folder
+    campaigns: int
     windows: list[list[PanelRef]]
     """For each past window, its partitions."""
     columns: Bundle
@@ -69,7 +70,7 @@ class Regression:
 
     def prior(self) -> Gaussian:
         columns = self.get(self.columns)
-        prior = Gaussian.around_zero(DENSE + len(columns["column_keys"]), self.penalty)
+        prior = Gaussian.around_zero(DENSE + len(columns["column_keys"]), self.campaigns, self.penalty)
         if self.exclusive:
             arrays = self.get(self.exclusive)
             exclusive = Rows(arrays["exclusive.starts"], columns["columns"][arrays["exclusive.items"]])

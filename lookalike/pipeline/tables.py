@@ -1,21 +1,18 @@
 """A model's stored tables: arrays that all campaigns share, and arrays for each block."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from lookalike.data.bundles import Arrays, Bundle, read_arrays
 from lookalike.data.hashing import key_of, keys_of
-from lookalike.data.store import Manifest, Store
+from lookalike.data.store import Manifest, Store, fingerprint
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.seeds import blocks_of, seeds
-from lookalike.scorers.lanes import LANES, as_tile
 
 _loading = threading.Lock()
-_loaded: dict[str, Arrays] = {}
+_loaded: dict[str, tuple[Arrays, list[Arrays]]] = {}
 
 
 @dataclass(frozen=True)
@@ -45,36 +42,21 @@ def assemble(
     return [part["shared"] for part in parts if part.get("shared")], blocks
 
 
-def _read(store: Store, bundle: Bundle) -> Arrays:
-    """Tables are read at random, so they are copied onto large pages, and tiles onto cache lines."""
-    return {
-        name: as_tile(a) if a.shape[1:] == (LANES,) and a.dtype == np.float32 else a.copy()
-        for name, a in read_arrays(store, bundle).items()
-    }
-
-
-def _joined(
-    get: Callable[[Bundle], Arrays], shared: list[Bundle], blocks: list[Block]
-) -> tuple[Arrays, list[Arrays]]:
+def read(store: Store, shared: list[Bundle], blocks: list[Block]) -> tuple[Arrays, list[Arrays]]:
     def merged(bundles: list[Bundle]) -> Arrays:
-        return {name: array for bundle in bundles for name, array in get(bundle).items()}
+        return {name: array for bundle in bundles for name, array in read_arrays(store, bundle).items()}
 
     return merged(shared), [merged(b.bundles) | {"campaigns": b.campaigns, "salts": b.salts} for b in blocks]
 
 
-def read(store: Store, shared: list[Bundle], blocks: list[Block]) -> tuple[Arrays, list[Arrays]]:
-    return _joined(partial(_read, store), shared, blocks)
-
-
 def load(store: Store, shared: list[Bundle], blocks: list[Block]) -> tuple[Arrays, list[Arrays]]:
     """As `read`, for the tasks of one pass: a process keeps the tables that it was last asked for."""
-    wanted = {bundle["path"]: bundle for bundle in [*shared, *(b for block in blocks for b in block.bundles)]}
+    key = fingerprint(shared, [(b.campaigns.tolist(), b.salts.tolist(), b.bundles) for b in blocks])
     with _loading:
-        for path in _loaded.keys() - wanted.keys():
-            del _loaded[path]
-        for path in wanted.keys() - _loaded.keys():
-            _loaded[path] = _read(store, wanted[path])
-        return _joined(lambda bundle: _loaded[bundle["path"]], shared, blocks)
+        if key not in _loaded:
+            _loaded.clear()
+            _loaded[key] = read(store, shared, blocks)
+        return _loaded[key]
 
 
 def unload() -> None:

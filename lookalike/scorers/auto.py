@@ -14,10 +14,10 @@ import numpy as np
 from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
 from lookalike.scorers import latent, neighbours, solver
-from lookalike.scorers.base import CONVERTER, EARLIER, Arrays, Members
+from lookalike.scorers.base import CONVERTER, EARLIER, Arrays, Members, derived
 from lookalike.scorers.factors import SHARE, Factors, history
 from lookalike.scorers.information import block_values
-from lookalike.scorers.lanes import LANES, as_tile, new_tile
+from lookalike.scorers.lanes import as_tile, new_tile, width_for
 from lookalike.scorers.panel import Panel
 
 TILED = ("forward", "look_alike", "m2m", "neighbours", "factors")
@@ -66,7 +66,7 @@ class Auto(Factors):
         ).astype(np.float32)
 
     def _neighbours(self, campaigns: np.ndarray) -> np.ndarray:
-        (rows, values), tile = self._history, new_tile(len(self.users.keys))
+        (rows, values), tile = self._history, new_tile(len(self.users.keys), len(campaigns))
         columns = self.shared["neighbours.columns"][campaigns]
         table = np.pad(self.shared["neighbours"], ((0, 0), (0, 1)))[:, columns]
         solver.multiply(*rows, values, as_tile(table), tile)
@@ -75,21 +75,24 @@ class Auto(Factors):
     def _m2m(self, block: Arrays) -> np.ndarray:
         shares = self.shared["shares"]
         everything = Rows(np.array([0, len(shares)]), np.arange(len(shares), dtype=np.int32))
-        usual = np.abs(block_values(everything, block, self.shared, shares))
+        usual = derived(block, "usual", lambda: block_values(everything, block, self.shared, shares))
         tile = block_values(self.users.features, block, self.shared)
-        tile *= 1 / np.maximum(usual, np.float32(1e-20))
+        tile *= 1 / np.maximum(np.abs(usual), np.float32(1e-20))
         return _relative(tile, _M2M_FLOOR)
 
     def tiles(self, block: Arrays) -> Iterator[np.ndarray]:
         """The `TILED` terms, one at a time."""
-        yield self.part(block["forward.mean"], block)
-        yield self.part(block["look_alike.mean"], block)
+        yield self.part(block, forward=1)
+        yield self.part(block, look_alike=1)
         yield self._m2m(block)
         yield self._neighbours(block["campaigns"])
         yield self.affinity(block["campaigns"])
 
     def _by_lane(self, name: str, block: Arrays) -> np.ndarray:
-        return np.pad(self.shared[name][block["campaigns"]], (0, LANES - len(block["campaigns"])))
+        return np.pad(
+            self.shared[name][block["campaigns"]],
+            (0, width_for(len(block["campaigns"])) - len(block["campaigns"])),
+        )
 
     def met(self, block: Arrays) -> Members:
         return self.users.members.within(block["campaigns"]).having(CONVERTER | EARLIER)
@@ -121,7 +124,7 @@ class Auto(Factors):
         """`blended` for every pair: tile by tile where the two have not met, which is nearly everywhere."""
         weights, met, ready = self.shared["blend"], self.met(block), np.clip(self.readiness, -2, 2)
         sizes, trust = self._by_lane("sizes", block), self._by_lane("trust", block)
-        total, tiled = new_tile(len(ready)), []
+        total, tiled = self.new_tile(block), []
         tiles = itertools.chain([self.readiness[:, None]], self.tiles(block))
         for (base, by_size, by_readiness, _, few), tile in zip(weights, tiles, strict=False):
             _add_term(

@@ -1,11 +1,13 @@
 """The interface that every scorer has. Scorers know arrays, and nothing of files or engines."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from lookalike.data.rows import Rows
+from lookalike.scorers.lanes import new_tile
 from lookalike.scorers.minhash import Buckets
 
 Arrays = dict[str, np.ndarray]
@@ -66,12 +68,22 @@ class Users(Protocol):
     def members(self) -> Members: ...
 
 
+def derived(block: Arrays, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """An array that follows from a model alone, kept with the block so that the next shard finds it."""
+    if name not in block:
+        block[name] = make()
+    return block[name]
+
+
 class Scorer(ABC):
     """Made once for a shard from a model's shared arrays, then asked about each block of campaigns."""
 
     def __init__(self, users: Users, shared: Arrays) -> None:
         self.users, self.shared = users, shared
 
+    def new_tile(self, block: Arrays) -> np.ndarray:
+        return new_tile(len(self.users.keys), len(block["campaigns"]))
+
     @abstractmethod
     def score(self, block: Arrays) -> np.ndarray:
-        """A users × `LANES` float32 tile. `block` always has `campaigns` (numbers) and `salts`."""
+        """A tile with a row for each user. `block` always has `campaigns` (numbers) and `salts`."""

@@ -5,14 +5,13 @@ import numpy as np
 from lookalike.data.hashing import mix
 from lookalike.data.jit import kernel
 from lookalike.scorers.base import Arrays, Scorer
-from lookalike.scorers.lanes import new_tile
 
 
 class Random(Scorer):
     """A stable uniform draw for each user and campaign."""
 
     def score(self, block: Arrays) -> np.ndarray:
-        tile = new_tile(len(self.users.keys))
+        tile = self.new_tile(block)
         _draw(self.users.keys, block["salts"], tile)
         return tile
 
@@ -21,7 +20,7 @@ class Activity(Scorer):
     """The number of distinct features in the user's events."""
 
     def score(self, block: Arrays) -> np.ndarray:
-        tile = new_tile(len(self.users.keys))
+        tile = self.new_tile(block)
         tile[:] = self.users.activity[:, :1]
         return tile
 

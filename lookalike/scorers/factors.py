@@ -59,7 +59,7 @@ class Factors(logistic.Logistic):
         ), own.mean[:, 1:].ravel()
 
     def affinity(self, campaigns: np.ndarray) -> np.ndarray:
-        (rows, values), tile = self._factors, new_tile(len(self.users.keys))
+        (rows, values), tile = self._factors, new_tile(len(self.users.keys), len(campaigns))
         solver.multiply(*rows, values, as_tile(self.shared["factors.mean"][campaigns, 1:].T), tile)
         return tile
 

@@ -1,7 +1,7 @@
-"""Campaigns are scored 64 at a time. These primitives treat such a block as one vector value.
+"""Campaigns are scored 64 at a time, or 16 where there are no more. These primitives treat them as one value.
 
 Numba's own loops keep the running sums in memory; written as vector IR they stay in registers,
-at whatever width the processor has. Matrices must be C-contiguous float32 with `LANES` columns.
+at whatever width the processor has. A *tile* is a C-contiguous float32 matrix of one of the two widths.
 Multiplying and adding stay separate steps, so that every processor rounds alike.
 """
 
@@ -13,104 +13,73 @@ from numba import types
 from numba.core import cgutils
 
 from lookalike.data.jit import intrinsic
-from lookalike.data.memory import emit_prefetch
+from lookalike.scorers.vectors import LANES, NARROW, WORD, Code, vector
 
-LANES = 64
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_LANE, _MASK = ir.IntType(32), ir.IntType(LANES)
 MASK_ITEMS = LANES // 32
 AHEAD = 32
 """How many rows before its turn a row is fetched."""
-NARROW = 16
-_QUARTER, _QUARTER_MASK = ir.VectorType(ir.FloatType(), NARROW), ir.VectorType(ir.IntType(1), NARROW)
 
 
-def new_tile(rows: int) -> np.ndarray:
-    """Zeroed rows that start on cache lines, which halves the lines that a row touches."""
-    memory = np.zeros(rows * LANES + 16, np.float32)
+def width_for(lanes: int) -> int:
+    return NARROW if lanes <= NARROW else LANES
+
+
+def new_tile(rows: int, lanes: int) -> np.ndarray:
+    """Zeroed rows with room for `lanes`. They start on cache lines, so that a row touches no more than it must."""
+    width = width_for(lanes)
+    memory = np.zeros(rows * width + 16, np.float32)
     skip = -memory.ctypes.data % 64 // 4
-    return memory[skip : skip + rows * LANES].reshape(rows, LANES)
+    return memory[skip : skip + rows * width].reshape(rows, width)
 
 
 def as_tile(matrix: np.ndarray) -> np.ndarray:
-    """A copy with up to `LANES` columns, padded with zeros."""
-    tile = new_tile(len(matrix))
+    """A copy of up to `LANES` columns, padded with zeros."""
+    tile = new_tile(*matrix.shape)
     tile[:, : matrix.shape[1]] = matrix
     return tile
-
-
-class _Code:
-    """The arguments of an intrinsic, with the few operations the ones below need."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.context, self.builder, self.kinds, self.values = context, builder, signature.args, values
-
-    def _data(self, argument: int) -> Any:
-        return self.context.make_array(self.kinds[argument])(
-            self.context, self.builder, self.values[argument]
-        ).data
-
-    def integer(self, argument: int) -> Any:
-        return self.context.cast(self.builder, self.values[argument], self.kinds[argument], types.intp)
-
-    def address(self, argument: int, at: Any) -> Any:
-        return self.builder.gep(self._data(argument), [at])
-
-    def item(self, argument: int, at: Any) -> Any:
-        return self.builder.load(self.address(argument, at))
-
-    def row(self, argument: int, index: Any) -> Any:
-        return self.builder.gep(self.builder.bitcast(self._data(argument), _VECTOR.as_pointer()), [index])
-
-    def load(self, pointer: Any) -> Any:
-        return self.builder.load(pointer, align=4)
-
-    def scaled(self, vector: Any, scale: Any) -> Any:
-        one = self.builder.insert_element(ir.Constant(vector.type, None), scale, _LANE(0))
-        every = self.builder.shuffle_vector(
-            one, one, ir.Constant(ir.VectorType(_LANE, vector.type.count), None)
-        )
-        return self.builder.fmul(vector, every)
-
-    def fetch_ahead(self, matrix: int, picks: int, at: Any) -> None:
-        """Ask for the row of a pick that is yet to come."""
-        builder, one = self.builder, self.context.get_constant(types.intp, 1)
-        last = builder.sub(
-            self.context.make_array(self.kinds[picks])(self.context, builder, self.values[picks]).nitems, one
-        )
-        later = builder.add(at, one.type(AHEAD // 2))
-        row = self.row(
-            matrix, self.item(picks, builder.select(builder.icmp_signed("<", later, last), later, last))
-        )
-        for line in range(LANES // NARROW):
-            emit_prefetch(builder, builder.gep(builder.bitcast(row, _QUARTER.as_pointer()), [_LANE(line)]))
-
-    def loop(self, start: int, stop: int) -> Any:
-        step = self.context.get_constant(types.intp, 1)
-        return cgutils.for_range_slice(self.builder, self.integer(start), self.integer(stop), step)
 
 
 @intrinsic
 def gather(
     _: Any, out: Any, row: Any, matrix: Any, picks: Any, scales: Any, start: Any, stop: Any, far: Any
 ) -> Any:
-    """out[row] += scales[i] * matrix[picks[i]] for i in range(start, stop).
+    """out[row] += scales[i] * matrix[picks[i]] for i in range(start, stop). `out` must not be the narrower.
 
     `far` is a constant: whether the matrix may be too large for the cache.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        code = _Code(context, builder, signature, values)
-        target = code.row(0, code.integer(1))
-        total = cgutils.alloca_once_value(builder, code.load(target))
-        with code.loop(5, 6) as (at, _):
-            if far.literal_value:
-                code.fetch_ahead(2, 3, at)
-            term = code.scaled(code.load(code.row(2, code.item(3, at))), code.item(4, at))
-            builder.store(builder.fadd(builder.load(total), term), total)
-        builder.store(builder.load(total), target, align=4)
+        code = Code(context, builder, signature, values)
+        for lanes in code.widths(2):
+            target = code.row(0, code.integer(1), lanes)
+            total = cgutils.alloca_once_value(builder, code.load(target))
+            with code.loop(5, 6) as (at, _):
+                if far.literal_value:
+                    code.fetch(code.row(2, code.later_pick(3, at, AHEAD // 2), lanes, whole=True), lanes)
+                term = code.load(code.row(2, code.pick(3, at), lanes, whole=True))
+                code.add(total, code.scaled(term, code.item(4, at)))
+            builder.store(builder.load(total), target, align=4)
 
     return types.void(out, row, matrix, picks, scales, start, stop, far), emit
+
+
+@intrinsic
+def scatter(
+    _: Any, source: Any, row: Any, matrix: Any, picks: Any, scales: Any, start: Any, stop: Any
+) -> Any:
+    """matrix[picks[i]] += scales[i] * source[row] for i in range(start, stop). `source` must not be the narrower."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        code = Code(context, builder, signature, values)
+        for lanes in code.widths(2):
+            term = code.load(code.row(0, code.integer(1), lanes))
+            with code.loop(5, 6) as (at, _):
+                code.fetch(code.row(2, code.later_pick(3, at, AHEAD // 2), lanes, whole=True), lanes)
+                code.add(
+                    code.row(2, code.pick(3, at), lanes, whole=True), code.scaled(term, code.item(4, at))
+                )
+
+    return types.void(source, row, matrix, picks, scales, start, stop), emit
 
 
 @intrinsic
@@ -123,76 +92,45 @@ def can_expand(_: Any) -> Any:
     return types.boolean(), emit
 
 
+def _expanded(code: Code, masked: Any, lane: int) -> Any:
+    """`NARROW` lanes, from `lane` on, of the packed row that starts with its mask at `masked`."""
+    builder, bits = code.builder, ir.VectorType(ir.IntType(1), NARROW)
+    kind = ir.FunctionType(vector(NARROW), [masked.type, bits, vector(NARROW)])
+    expand = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.expandload.v16f32")
+    mask = code.load(builder.bitcast(masked, WORD.as_pointer()))
+    before = builder.ctpop(builder.and_(mask, WORD((1 << lane) - 1)))
+    own = builder.bitcast(builder.trunc(builder.lshr(mask, WORD(lane)), ir.IntType(NARROW)), bits)
+    return builder.call(
+        expand, [builder.gep(masked, [builder.add(before, WORD(MASK_ITEMS))]), own, vector(NARROW)(None)]
+    )
+
+
 @intrinsic
 def gather_packed(
-    _: Any,
-    out: Any,
-    row: Any,
-    packed: Any,
-    picks: Any,
-    scales: Any,
-    start: Any,
-    stop: Any,
-    first: Any,
-    lanes: Any,
+    _: Any, out: Any, row: Any, packed: Any, picks: Any, scales: Any, start: Any, stop: Any, first: Any
 ) -> Any:
     """As `gather`, where a pick is the place of a mask that is followed by the values of its lanes.
 
-    `scales` may be None.
-    `picks` is uint32. It begins at item `first`, and must go on for `AHEAD` items after `stop`.
-    `lanes` is a constant: `NARROW` if only so many are in use, or `LANES`.
+    `scales` may be None. `picks` begins at item `first`, and must go on for `AHEAD` items after `stop`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        code = _Code(context, builder, signature, values)
-        target = builder.bitcast(code.row(0, code.integer(1)), _QUARTER.as_pointer())
-        places = {
-            lane: builder.gep(target, [_LANE(lane // NARROW)])
-            for lane in range(0, lanes.literal_value, NARROW)
-        }
-        totals = {lane: cgutils.alloca_once_value(builder, code.load(at)) for lane, at in places.items()}
-        kind = ir.FunctionType(_QUARTER, [ir.FloatType().as_pointer(), _QUARTER_MASK, _QUARTER])
-        expand = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.expandload.v16f32")
-        with code.loop(5, 6) as (at, _):
-            place = builder.sub(at, code.integer(7))
-            now, later = (
-                code.address(2, builder.zext(code.item(3, builder.add(place, _MASK(ahead))), _MASK))
-                for ahead in (0, AHEAD)
-            )
-            mask = code.load(builder.bitcast(now, _MASK.as_pointer()))
-            quarters = builder.bitcast(now, ir.IntType(NARROW).as_pointer())
-            for lane, total in totals.items():
-                emit_prefetch(builder, builder.gep(later, [_LANE(lane)]))
-                before = builder.ctpop(builder.and_(mask, _MASK((1 << lane) - 1)))
-                first = builder.gep(now, [builder.add(before, _MASK(MASK_ITEMS))])
-                own = builder.load(builder.gep(quarters, [_LANE(lane // NARROW)]), align=2)
-                term = builder.call(expand, [first, builder.bitcast(own, _QUARTER_MASK), _QUARTER(None)])
-                if scales != types.none:
-                    term = code.scaled(term, code.item(4, at))
-                builder.store(builder.fadd(builder.load(total), term), total)
-        for lane, total in totals.items():
-            builder.store(builder.load(total), places[lane], align=4)
+        code = Code(context, builder, signature, values)
+        for lanes in code.widths(0):
+            target = builder.bitcast(code.row(0, code.integer(1), lanes), vector(NARROW).as_pointer())
+            places = [builder.gep(target, [WORD(line)]) for line in range(lanes // NARROW)]
+            totals = [cgutils.alloca_once_value(builder, code.load(place)) for place in places]
+            with code.loop(5, 6) as (at, _):
+                pick = builder.sub(at, code.integer(7))
+                code.fetch(code.address(2, code.pick(3, builder.add(pick, WORD(AHEAD)))), lanes)
+                masked = code.address(2, code.pick(3, pick))
+                for line, total in enumerate(totals):
+                    term = _expanded(code, masked, line * NARROW)
+                    code.add(total, term if scales == types.none else code.scaled(term, code.item(4, at)))
+            for place, total in zip(places, totals, strict=True):
+                builder.store(builder.load(total), place, align=4)
 
-    return types.void(out, row, packed, picks, scales, start, stop, first, lanes), emit
-
-
-@intrinsic
-def scatter(
-    _: Any, source: Any, row: Any, matrix: Any, picks: Any, scales: Any, start: Any, stop: Any
-) -> Any:
-    """matrix[picks[i]] += scales[i] * source[row] for i in range(start, stop)."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        code = _Code(context, builder, signature, values)
-        vector = code.load(code.row(0, code.integer(1)))
-        with code.loop(5, 6) as (at, _):
-            code.fetch_ahead(2, 3, at)
-            target = code.row(2, code.item(3, at))
-            builder.store(
-                builder.fadd(code.load(target), code.scaled(vector, code.item(4, at))), target, align=4
-            )
-
-    return types.void(source, row, matrix, picks, scales, start, stop), emit
+    return types.void(out, row, packed, picks, scales, start, stop, first), emit
 
 
 @intrinsic
@@ -200,9 +138,15 @@ def at_least(_: Any, tile: Any, row: Any, floors: Any) -> Any:
     """A word with bit `lane` set where tile[row, lane] >= floors[lane]."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        code = _Code(context, builder, signature, values)
-        scores, least = code.load(code.row(0, code.integer(1))), code.load(code.row(2, _LANE(0)))
-        return builder.bitcast(builder.fcmp_ordered(">=", scores, least), ir.IntType(LANES))
+        code, word = Code(context, builder, signature, values), cgutils.alloca_once_value(builder, WORD(0))
+        for lanes in code.widths(0):
+            scores, least = (
+                code.load(code.row(0, code.integer(1), lanes)),
+                code.load(code.row(2, WORD(0), lanes)),
+            )
+            reached = builder.bitcast(builder.fcmp_ordered(">=", scores, least), ir.IntType(lanes))
+            builder.store(builder.zext(reached, WORD), word)
+        return builder.load(word)
 
     return types.uint64(tile, row, floors), emit
 

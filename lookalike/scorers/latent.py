@@ -103,7 +103,7 @@ def fit(
 
 
 def product(design: tuple[Rows, np.ndarray], matrix: np.ndarray) -> np.ndarray:
-    out = new_tile(design[0].size)
+    out = new_tile(design[0].size, RANK + 1)
     solver.multiply(*design[0], design[1], as_tile(matrix), out)
     return out[:, : RANK + 1]
 
@@ -122,7 +122,7 @@ def _regress_users(
     """
 
     def transposed(matrix: np.ndarray, values: np.ndarray = design[1]) -> np.ndarray:
-        out = new_tile(len(regression))
+        out = new_tile(len(regression), RANK + 1)
         solver.multiply_transposed(*design[0], values, as_tile(matrix), out)
         return out[:, : RANK + 1]
 

@@ -13,8 +13,8 @@ import numpy as np
 from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
 from lookalike.scorers import cold_start, solver, traits
-from lookalike.scorers.base import Arrays, Scorer, Users
-from lookalike.scorers.lanes import LANES, as_tile, new_tile
+from lookalike.scorers.base import Arrays, Scorer, Users, derived
+from lookalike.scorers.lanes import as_tile, new_tile, width_for
 from lookalike.scorers.panel import Panel
 from lookalike.scorers.solver import Examples, Gaussian
 
@@ -133,15 +133,18 @@ def best_penalty(examples: Examples, prior: Gaussian, steps: int) -> float:
     usable = np.flatnonzero((examples.weights > 0).any(axis=0))
     if not len(usable):
         return 1.0
-    count = LANES // len(PENALTIES)
-    lanes = np.resize(usable[np.linspace(0, len(usable) - 1, count).astype(int)], LANES)
-    penalties = np.resize(np.repeat(PENALTIES, count), LANES).astype(np.float32)
+    width = width_for(len(usable) * len(PENALTIES))
+    count = width // len(PENALTIES)
+    lanes = np.resize(usable[np.linspace(0, len(usable) - 1, count).astype(int)], width)
+    penalties = np.resize(np.repeat(PENALTIES, count), width).astype(np.float32)
     offsets, weights = examples.offsets.take(lanes, axis=1), examples.weights.take(lanes, axis=1)
     held, weights[::4] = weights[::4].copy(), 0
     trial = Examples(examples.features, examples.values, offsets, weights)
     fitted = solver.fit(
         trial,
-        Gaussian(new_tile(len(prior.mean)), np.maximum(prior.precision.take(lanes, axis=1), 1) * penalties),
+        Gaussian(
+            new_tile(len(prior.mean), width), np.maximum(prior.precision.take(lanes, axis=1), 1) * penalties
+        ),
         steps,
     )
     moves = (solver.logits_of(trial, fitted) - offsets)[::4]
@@ -168,19 +171,23 @@ class Logistic(Scorer):
     def rows(self) -> tuple[Rows, np.ndarray]:
         return design(self.users, self.shared["columns"], self.shared["typical"].item(), slopes=True)
 
-    def part(self, coefficients: np.ndarray, block: Arrays) -> np.ndarray:
-        """The rows times some coefficients, less those of each campaign's dropped features."""
-        (rows, values), tile = self.rows, new_tile(len(self.users.keys))
-        dropped = Rows(block["dropped.starts"], self.shared["columns"][block["dropped.items"]])
-        coefficients, held = as_tile(coefficients), dropped.items >= 0
-        coefficients[DENSE - 1] = 0  # the intercept only repeats the campaign's rate
-        coefficients[DENSE + dropped.items[held], dropped.owners[held]] = 0
-        solver.multiply(*rows, values, coefficients, tile)
+    def part(self, block: Arrays, **shares: float) -> np.ndarray:
+        """The rows times shares of the named parts' coefficients, less each campaign's dropped features."""
+
+        def usable() -> np.ndarray:
+            dropped = Rows(block["dropped.starts"], self.shared["columns"][block["dropped.items"]])
+            coefficients, held = new_tile(*block["forward.mean"].shape), dropped.items >= 0
+            for name, share in shares.items():
+                coefficients += share * block[f"{name}.mean"]
+            coefficients[DENSE - 1] = 0  # the intercept only repeats the campaign's rate
+            coefficients[DENSE + dropped.items[held], dropped.owners[held]] = 0
+            return coefficients
+
+        (rows, values), tile = self.rows, self.new_tile(block)
+        solver.multiply(*rows, values, derived(block, str(shares), usable), tile)
         return tile
 
     def score(self, block: Arrays) -> np.ndarray:
-        tile = self.part(
-            FORWARD_SHARE * block["forward.mean"] + LOOK_ALIKE_SHARE * block["look_alike.mean"], block
-        )
+        tile = self.part(block, forward=FORWARD_SHARE, look_alike=LOOK_ALIKE_SHARE)
         tile += self.readiness[:, None]
         return tile

@@ -18,12 +18,34 @@ class Buckets(NamedTuple):
     codes: np.ndarray
     """Users × bands."""
     keys: np.ndarray
+    """Sorted. A key holds the band above the bucket, so that equal values in different bands stay apart."""
 
     @classmethod
     def of(cls, signatures: np.ndarray) -> "Buckets":
-        keys = bucket_keys(signatures).ravel()
-        codes, firsts = encode(keys)
-        return cls(codes.reshape(signatures.shape), keys[firsts])
+        by_band = _transposed(signatures)
+        codes, keys, used = by_band.view(np.int32), [np.zeros(0, np.uint64)], 0
+        for band, values in enumerate(by_band):  # one band's buckets stay in the cache
+            own, firsts = encode(values.astype(np.uint64))
+            distinct = values[firsts].astype(np.uint64) << np.uint64(32) | np.arange(
+                len(firsts), dtype=np.uint64
+            )
+            distinct.sort()
+            places = np.empty(len(firsts), np.int32)
+            places[distinct.astype(np.uint32)] = np.arange(used, used + len(firsts))
+            keys.append(distinct >> np.uint64(32) | np.uint64(band << 32))
+            codes[band], used = places.take(own), used + len(firsts)
+        return cls(_transposed(by_band).view(np.int32), np.concatenate(keys))
+
+
+@kernel
+def _transposed(matrix: np.ndarray) -> np.ndarray:
+    turned = np.empty(matrix.shape[::-1], matrix.dtype)
+    for top in range(0, matrix.shape[0], 64):
+        for left in range(0, matrix.shape[1], 64):
+            for column in range(np.uint64(left), np.uint64(min(left + 64, matrix.shape[1]))):
+                for row in range(np.uint64(top), np.uint64(min(top + 64, matrix.shape[0]))):
+                    turned[column, row] = matrix[row, column]
+    return turned
 
 
 def signatures(
@@ -129,11 +151,6 @@ def _join_bands(minima: np.ndarray) -> np.ndarray:
                 state = mix(state ^ np.uint64(value)) + GOLDEN
             buckets[user, band] = state
     return buckets
-
-
-def bucket_keys(buckets: np.ndarray) -> np.ndarray:
-    """One key for each user and band, so that equal values in different bands stay apart."""
-    return buckets | np.arange(buckets.shape[1], dtype=np.uint64) << np.uint64(32)
 
 
 def whole_keys(buckets: np.ndarray) -> np.ndarray:

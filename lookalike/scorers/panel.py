@@ -91,7 +91,7 @@ class Panel:
         Each lane is scaled so that a drawn positive counts once: the fit is then no surer than its sample.
         """
         places = np.arange(first, min(first + LANES, len(self.campaigns)), dtype=np.int32)
-        tile, labels = new_tile(len(self.keys)), self.labels.within(places)
+        tile, labels = new_tile(len(self.keys), len(places)), self.labels.within(places)
         tile[:, : len(places)] = -self.weights[:, None] * self.rates[places].astype(np.float32)
         worth = np.ones(len(labels.users))
         for lane in range(len(places)) if by_value else ():

@@ -40,7 +40,7 @@ def refine(
     mean, variance = np.array(own, np.float32, order="C"), np.empty(own.shape, np.float32)
     arrays = (np.ascontiguousarray(array, np.float32) for array in (prior, precision, weights))
     size, width = loadings.shape
-    tiles = tuple(new_tile(rows) for rows in (*[size] * 4, *[width] * 5))
+    tiles = tuple(new_tile(rows, LANES) for rows in (*[size] * 4, *[width] * 5))
     _refine(mean, variance, *arrays, *positives, loadings, offsets, doubt, steps, tiles)
     return Side(mean, variance)
 

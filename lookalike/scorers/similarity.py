@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lookalike.data.hashing import encode, index_keys, look_up
+from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
 from lookalike.scorers.base import Arrays, Scorer
 from lookalike.scorers.baselines import Random
-from lookalike.scorers.minhash import bucket_keys, signed
+from lookalike.scorers.minhash import Buckets, signed
 from lookalike.scorers.weights import Weights
 
 _FIRST_BANDS = 12
@@ -16,18 +16,37 @@ _FIRST_BANDS = 12
 
 def bucket_table(campaigns: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
     """From each campaign's seed signatures and what each seed counts for."""
-    keys, sums = [], []
-    for signatures, worth in campaigns:
-        usable = signed(signatures)
-        buckets = bucket_keys(signatures[usable]).ravel()
-        codes, firsts = encode(buckets)
-        keys.append(buckets[firsts])
-        sums.append(np.bincount(codes, np.repeat(worth[usable], signatures.shape[1]), len(firsts)))
-    every = np.concatenate(keys)
-    codes, firsts = encode(every)
-    tokens = np.split(codes, np.cumsum([len(k) for k in keys])[:-1])
-    weights = Weights.from_columns(len(firsts), list(zip(tokens, sums, strict=True)))
-    return {"buckets": every[firsts], "slots": index_keys(every[firsts], 0), **weights.arrays("similarity")}
+    usable = [(signatures[signed(signatures)], worth[signed(signatures)]) for signatures, worth in campaigns]
+    buckets = Buckets.of(np.concatenate([signatures for signatures, _ in usable]))
+    space, columns, first = np.zeros(len(buckets.keys)), [], 0
+    for _, worth in usable:
+        columns.append(_add_up(buckets.codes[first : first + len(worth)], worth, space))
+        first += len(worth)
+    return {"buckets": buckets.keys, **Weights.from_columns(len(space), columns).arrays("similarity")}
+
+
+@kernel
+def _add_up(codes: np.ndarray, worth: np.ndarray, space: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The buckets of some seeds, and what the seeds in each are worth. `space` is all zero, before and after."""
+    for seed in range(len(codes)):
+        for code in codes[seed]:
+            space[code] += worth[seed]
+    tokens, sums, used = np.empty(codes.size, np.int32), np.empty(codes.size, np.float32), 0
+    for code in codes.ravel():
+        tokens[used], sums[used] = code, space[code]
+        used, space[code] = used + (space[code] != 0), 0
+    return tokens[:used].copy(), sums[:used].copy()
+
+
+@kernel
+def _places(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted key is among the known ones, or -1. Both are sorted."""
+    found, i, j = np.full(len(wanted), -1, np.int32), np.uint64(0), np.uint64(0)
+    while i < len(known) and j < len(wanted):
+        own, other = known[i], wanted[j]
+        found[j] = np.int32(i) if own == other else np.int32(-1)
+        i, j = i + np.uint64(own <= other), j + np.uint64(other <= own)
+    return found
 
 
 def _rows(codes: np.ndarray) -> Rows:
@@ -38,7 +57,7 @@ class SeedSimilarity(Scorer):
     """M2O (Eq. 3) when every seed counts for one; MM2M (Eq. 6) when each counts for its IV (Eq. 7)."""
 
     def _weights(self, block: Arrays) -> Weights:
-        found = look_up(block["buckets"], block["slots"], self.users.buckets.keys)
+        found = _places(block["buckets"], self.users.buckets.keys)
         return Weights.load(block, "similarity").renumbered(found)
 
     def score(self, block: Arrays) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
-from lookalike.scorers.lanes import LANES, gather, new_tile, scatter
+from lookalike.scorers.lanes import gather, new_tile, scatter
 
 BLOCKED = 1e30
 """The precision that holds a coefficient at its prior mean."""
@@ -33,25 +33,26 @@ class Gaussian(NamedTuple):
     precision: np.ndarray
 
     @classmethod
-    def around_zero(cls, features: int, penalty: float | np.ndarray) -> "Gaussian":
-        precision = new_tile(features)
+    def around_zero(cls, features: int, lanes: int, penalty: float | np.ndarray) -> "Gaussian":
+        precision = new_tile(features, lanes)
         precision[:] = penalty
-        return cls(new_tile(features), precision)
+        return cls(new_tile(features, lanes), precision)
 
 
 def fit(examples: Examples, prior: Gaussian, steps: int, start: np.ndarray | None = None) -> np.ndarray:
     """The coefficients that minimise the weighted log loss plus the prior's penalty."""
-    rows, width = (*examples.features, examples.values), len(prior.mean)
-    coefficients, direction, gradient, previous = (new_tile(width) for _ in range(4))
-    logits, moves, curvature = (new_tile(examples.features.size) for _ in range(3))
+    rows, (width, lanes) = (*examples.features, examples.values), prior.mean.shape
+    assert examples.weights.shape[1] == lanes, "the kernels do not check bounds"
+    coefficients, direction, gradient, previous = (new_tile(width, lanes) for _ in range(4))
+    logits, moves, curvature = (new_tile(examples.features.size, lanes) for _ in range(3))
     coefficients[:], logits[:] = prior.mean if start is None else start, examples.offsets
     if coefficients.any():
         multiply(*rows, coefficients, logits)
-    step, last_size = np.zeros(LANES, np.float32), np.full(LANES, np.inf)
+    step, last_size = np.zeros(lanes, np.float32), np.full(lanes, np.inf)
     for number in range(steps):
         _gradient(*rows, examples.weights, logits, moves, step, curvature, gradient)
         if number in (0, 3):  # the curvature changes most in the first steps
-            scaling, last_size = 1 / _diagonal(examples, curvature, prior), np.full(LANES, np.inf)
+            scaling, last_size = 1 / _diagonal(examples, curvature, prior), np.full(lanes, np.inf)
         size, overlap = _add_penalty(coefficients, direction, step, *prior, scaling, gradient, previous)
         memory = np.maximum((size - overlap) / np.maximum(last_size, 1e-30), 0).astype(np.float32)
         slope, bend = _turn(direction, memory, scaling, gradient, previous, prior.precision)
@@ -89,7 +90,7 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 def _diagonal(examples: Examples, curvature: np.ndarray, prior: Gaussian) -> np.ndarray:
-    diagonal = new_tile(len(prior.mean))
+    diagonal = new_tile(*prior.mean.shape)
     diagonal[:] = prior.precision
     multiply_transposed(*examples.features, np.square(examples.values), curvature, diagonal)
     return diagonal
@@ -140,7 +141,7 @@ def _gradient(
 ) -> None:
     """Take the last step in the logits, then find the loss's gradient and each example's curvature."""
     gradient[:] = 0
-    errors, chances = np.empty((1, LANES), np.float32), np.empty(LANES, np.float32)
+    errors, chances = np.empty((1, len(step)), np.float32), np.empty(len(step), np.float32)
     for row in range(len(logits)):
         for lane in range(len(step)):
             logits[row, lane] += step[lane] * moves[row, lane]
@@ -165,7 +166,7 @@ def _add_penalty(
     previous: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take the last step in the coefficients and complete the gradient. Gives Polak and Ribière's two sums."""
-    size, overlap = np.zeros(LANES), np.zeros(LANES)
+    size, overlap = np.zeros(len(step)), np.zeros(len(step))
     for at in range(len(mean)):
         for lane in range(len(step)):
             coefficients[at, lane] += step[lane] * direction[at, lane]
@@ -189,7 +190,7 @@ def _turn(
     precision: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The next direction, with the objective's slope and the penalty's curvature along it."""
-    slope, bend = np.zeros(LANES), np.zeros(LANES)
+    slope, bend = np.zeros(len(memory)), np.zeros(len(memory))
     for at in range(len(direction)):
         for lane in range(len(memory)):
             direction[at, lane] = memory[lane] * direction[at, lane] - scaling[at, lane] * gradient[at, lane]
@@ -211,7 +212,7 @@ def _try_direction(
     moves: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """How each logit moves along a direction, the loss's curvature along it, and the largest move."""
-    bend, farthest = np.zeros(LANES), np.zeros(LANES, np.float32)
+    bend, farthest = np.zeros(moves.shape[1]), np.zeros(moves.shape[1], np.float32)
     for row in range(len(moves)):
         moves[row] = 0
         gather(moves, row, direction, features, values, starts[row], starts[row + 1], True)

@@ -17,14 +17,13 @@ from lookalike.scorers.lanes import (
     AHEAD,
     LANES,
     MASK_ITEMS,
-    NARROW,
     can_expand,
     gather_packed,
     lowest_bit,
     new_tile,
+    width_for,
 )
 
-_EVERY_LANE = np.uint64(2**LANES - 1)
 _FULL_FROM = 8
 """Without the processor's help in unpacking, a row with this many weights is faster to add in full."""
 _RUN = 4096
@@ -45,7 +44,7 @@ class Weights(NamedTuple):
         masks = np.zeros(size, np.uint64)
         for lane, (tokens, _) in enumerate(columns):
             _mark(masks, tokens, lane)
-        where, items = _lay_out(masks)
+        where, items = _lay_out(masks, width_for(len(columns)))
         packed = np.zeros(items, np.uint32)
         for lane, (tokens, weights) in enumerate(columns):
             _fill(masks, where[1:], packed.view(np.float32), tokens, weights, lane)
@@ -66,8 +65,8 @@ class Weights(NamedTuple):
         self, rows: Rows, scales: np.ndarray | None = None, into: np.ndarray | None = None
     ) -> np.ndarray:
         """For each row, the sum of its tokens' weights (times `scales`). Token -1 has none."""
-        tile = new_tile(rows.size) if into is None else into
-        _add_rows(self.where, self.packed.view(np.float32), *rows, scales, tile, len(self.totals))
+        tile = new_tile(rows.size, len(self.totals)) if into is None else into
+        _add_rows(self.where, self.packed.view(np.float32), *rows, scales, tile)
         return tile
 
     def of_tokens(self, tokens: np.ndarray) -> np.ndarray:
@@ -81,11 +80,11 @@ def _mark(masks: np.ndarray, tokens: np.ndarray, lane: int) -> None:
 
 
 @kernel
-def _lay_out(masks: np.ndarray) -> tuple[np.ndarray, int]:
+def _lay_out(masks: np.ndarray, width: int) -> tuple[np.ndarray, int]:
     where, used = np.zeros(len(masks) + 1, np.uint32), MASK_ITEMS
     for token in range(len(masks)):
         if not can_expand() and count_bits(masks[token]) >= _FULL_FROM:
-            masks[token] = _EVERY_LANE
+            masks[token] = ~np.uint64(0) >> np.uint64(LANES - width)
         if masks[token]:
             where[token + 1] = used
             used += MASK_ITEMS + count_bits(masks[token])
@@ -119,7 +118,6 @@ def _add_rows(
     tokens: np.ndarray,
     scales: np.ndarray | None,
     tile: np.ndarray,
-    lanes: int,
 ) -> None:
     """Finds a run of tokens' rows first, so that each can be fetched well before it is added."""
     picks, row = np.zeros(_RUN + AHEAD, np.uint32), 0
@@ -129,10 +127,8 @@ def _add_rows(
             picks[at] = where[np.uint32(run[at] + 1)]
         while row < len(tile):
             start, stop = max(starts[row], first), min(starts[row + 1], first + _RUN)
-            if can_expand() and lanes <= NARROW:
-                gather_packed(tile, row, packed, picks, scales, start, stop, first, NARROW)
-            elif can_expand():
-                gather_packed(tile, row, packed, picks, scales, start, stop, first, LANES)
+            if can_expand():
+                gather_packed(tile, row, packed, picks, scales, start, stop, first)
             else:
                 _add_plainly(tile[row], packed, picks, scales, start, stop, first)
             if starts[row + 1] > stop:
@@ -152,11 +148,11 @@ def _add_plainly(
 ) -> None:
     """What `gather_packed` does, with the same sums in the same order, for any processor."""
     for at in range(start, stop):
-        for line in range(0, LANES, 16):
+        for line in range(0, len(sums), 16):
             prefetch(packed, picks[at - first + AHEAD] + line)
         mask, item = word_at(packed, picks[at - first]), np.uint64(picks[at - first] + MASK_ITEMS)
         scale = np.float32(1) if scales is None else scales[at]
-        if mask == _EVERY_LANE:
+        if count_bits(mask) == len(sums):
             for lane in range(np.uint64(len(sums))):
                 sums[lane] += packed[item + lane] * scale
         else:

@@ -25,7 +25,7 @@ def examples(rows, labels, weights):
     return solver.Examples(
         rows_of(rows),
         rows.data.astype(np.float32),
-        new_tile(len(labels)),
+        new_tile(*labels.shape),
         as_tile((2.0 * labels - 1) * weights[:, None]),
     )
 
@@ -38,7 +38,7 @@ def exact(rows, labels, weights, penalty):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_solver_agrees_with_scikit_learn(seed):
     rows, labels, weights = problem(seed)
-    given, prior = examples(rows, labels, weights), solver.Gaussian.around_zero(61, 0.5 + seed)
+    given, prior = examples(rows, labels, weights), solver.Gaussian.around_zero(61, 3, 0.5 + seed)
     fitted = solver.fit(given, prior, 60)
     assert fitted[:, :3] == pytest.approx(exact(rows, labels, weights, 0.5 + seed), abs=5e-3)
     assert not fitted[:, 3:].any()
@@ -51,7 +51,7 @@ def test_the_solver_agrees_with_scikit_learn(seed):
 
 def test_a_blocked_coefficient_stays_at_zero():
     rows, labels, weights = problem(0)
-    prior = solver.Gaussian.around_zero(61, 1.0)
+    prior = solver.Gaussian.around_zero(61, 3, 1.0)
     prior.precision[0, 0] = 2 * solver.BLOCKED
     fitted = solver.fit(examples(rows, labels, weights), prior, 60)
     assert fitted[0, 0] == 0
@@ -60,7 +60,7 @@ def test_a_blocked_coefficient_stays_at_zero():
 
 def test_online_updates_come_close_to_one_fit_of_everything():
     rows, labels, weights = problem(1, size=6000, strength=1)
-    belief, whole = solver.Gaussian.around_zero(61, 1.0), exact(rows, labels, weights, 1)
+    belief, whole = solver.Gaussian.around_zero(61, 3, 1.0), exact(rows, labels, weights, 1)
     for day in (slice(0, 3000), slice(3000, 4500), slice(4500, 6000)):
         given = examples(rows[day], labels[day], weights[day])
         belief = solver.posterior(given, belief, solver.fit(given, belief, 30))
@@ -73,7 +73,7 @@ def test_the_penalty_follows_the_strength_of_the_signal():
         rows, labels, weights = problem(2, size=2000, lanes=21, strength=strength)
         given = examples(rows, labels, np.ones_like(weights))
         given = given._replace(offsets=logistic.with_intercepts(np.zeros(2000, np.float32), given.weights))
-        return logistic.best_penalty(given, solver.Gaussian.around_zero(61, 1.0), 12)
+        return logistic.best_penalty(given, solver.Gaussian.around_zero(61, 21, 1.0), 12)
 
     assert (chosen(0.2), chosen(4)) == (max(logistic.PENALTIES), min(logistic.PENALTIES))
 
@@ -87,7 +87,7 @@ class Partitioned:
         return examples(*(part[partition :: self.partitions] for part in self.data))
 
     def prior(self):
-        prior = solver.Gaussian.around_zero(61, 1.0)
+        prior = solver.Gaussian.around_zero(61, 3, 1.0)
         prior.precision[0] = 2 * solver.BLOCKED
         return prior
 
