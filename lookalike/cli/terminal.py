@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from lookalike.progress import Progress
@@ -20,27 +21,27 @@ class _Bars(Progress):
         self.display = display
         self.bars: dict[str, Any] = {}
         self.totals: dict[str, int] = {}
-        self.open: list[str] = []
+        self.open: ContextVar[str] = ContextVar("this thread's stage", default="")
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         if name not in self.bars:
             self.bars[name], self.totals[name] = self.display.add_task(name.replace("_", " "), total=None), 0
-        self.open.append(name)
+        outer = self.open.set(name)
         self.add_tasks(1)
         try:
             yield
             self.finish_tasks(1)
         finally:
-            self.open.pop()
+            self.open.reset(outer)
 
     def add_tasks(self, count: int) -> None:
-        for name in self.open[-1:]:
+        if name := self.open.get():
             self.totals[name] += count
             self.display.update(self.bars[name], total=self.totals[name])
 
     def finish_tasks(self, count: int) -> None:
-        for name in self.open[-1:]:
+        if name := self.open.get():
             self.display.advance(self.bars[name], count)
 
 

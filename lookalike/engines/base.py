@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -67,6 +67,10 @@ class Engine(ABC):
     def table_version(self, table: str, layout: Layout) -> str:
         """Changes whenever the layout's columns of a catalog table do."""
         raise _needs_spark(table)
+
+    def shared(self) -> AbstractContextManager[None]:
+        """Within this, several threads may use the engine."""
+        return single_threaded_blas()
 
     def call(self, function: Callable[[], Result]) -> Result:
         """Run one piece of heavy work where tasks run."""

@@ -1,6 +1,7 @@
 """The local engine: DuckDB for queries, and threads over kernels that release the GIL."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -21,11 +22,16 @@ from lookalike.engines.base import (
     query_text,
     single_threaded_blas,
 )
+from lookalike.progress import Progress
 
 _LEAST_TASK_MEMORY = 150 * 10**6
 
 
 class LocalEngine(Engine):
+    def __init__(self, memory: int, progress: Progress) -> None:
+        super().__init__(memory, progress)
+        self._cores = threading.Semaphore(self.workers)
+
     @property
     def workers(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -37,13 +43,16 @@ class LocalEngine(Engine):
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         def run(task: Task) -> Result:
-            result = function(task)
-            self.progress.finish_tasks(1)
-            return result
+            with self._cores:
+                return function(task)
 
+        results = []
         self.progress.add_tasks(len(tasks))
         with single_threaded_blas(), ThreadPoolExecutor(self.workers) as pool:
-            return list(pool.map(run, tasks))
+            for result in pool.map(run, tasks):
+                results.append(result)
+                self.progress.finish_tasks(1)
+        return results
 
     def scan_files(self, scan: Scan, files: Sequence[File]) -> list[list[Piece]]:
         sql = sqlglot.transpile(query_text(scan.query), read="spark", write="duckdb")[0]

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -45,6 +45,10 @@ class SparkEngine(Engine):
         """Executors may still be joining, so never plan for fewer than a few."""
         context = getattr(self.session, "_sc", None)  # Spark Connect has none
         return max(4, context.defaultParallelism) if context is not None else 64
+
+    def shared(self) -> AbstractContextManager[None]:
+        assert self.session is not None  # only this thread can see a session that is already running
+        return super().shared()
 
     def _numbers(self, count: int) -> Any:
         return self.session.range(0, count, 1, count)

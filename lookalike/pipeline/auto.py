@@ -10,7 +10,7 @@ from lookalike.data.bundles import Bundle, Folder
 from lookalike.data.store import Manifest
 from lookalike.pipeline import tables
 from lookalike.pipeline.cutoff import Cutoff
-from lookalike.pipeline.factors import factor_parts, shared_converters
+from lookalike.pipeline.factors import factor_parts, latent_factors, shared_converters
 from lookalike.pipeline.features import features
 from lookalike.pipeline.logistic import forward, look_alike, names_of, past_cutoffs
 from lookalike.pipeline.panels import PanelRef, panels
@@ -49,7 +49,11 @@ def terms(cutoff: Cutoff, blocks: list[int] | None = None) -> list[Manifest]:
     side = side_information(cutoff)
     chosen = range(len(side["blocks"])) if blocks is None else blocks
     own = [side | {"blocks": [side[kind][i] for i in chosen]} for kind in ("blocks", "dropped")]
-    fitted = [forward(cutoff, names_of(cutoff, blocks)), look_alike(cutoff, blocks)]
+    *fitted, _ = cutoff.space.side_by_side(
+        partial(forward, cutoff, names_of(cutoff, blocks)),
+        partial(look_alike, cutoff, blocks),
+        partial(latent_factors, cutoff),
+    )
     return [*factor_parts(cutoff), shared_converters(cutoff), _context(cutoff), *own, *fitted]
 
 

@@ -164,6 +164,9 @@ def online(cutoff: Cutoff, groups: list[list[str]]) -> Manifest:
 
 
 def logistic_parts(cutoff: Cutoff) -> list[Manifest]:
-    side, updated = side_information(cutoff), online(cutoff, names_of(cutoff))
+    side = side_information(cutoff)
+    updated, alike = cutoff.space.side_by_side(
+        partial(online, cutoff, names_of(cutoff)), partial(look_alike, cutoff)
+    )
     dropped = {"id": side["id"], "blocks": side["dropped"], "not_finite": 0}
-    return [columns(cutoff), updated["cold_start"], updated, look_alike(cutoff), dropped]
+    return [columns(cutoff), updated["cold_start"], updated, alike, dropped]

@@ -1,9 +1,12 @@
 """What all cut-offs of one run share: the config, the store, the engine, and finished work."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,6 +25,7 @@ from lookalike.progress import Progress
 RECIPE = 3
 """Raise this when a stage's output changes for the same input, so that stored work is not reused."""
 Result = TypeVar("Result")
+_nested = ContextVar("seconds spent in the stages inside this thread's current one", default=0.0)
 
 
 class Workspace:
@@ -35,6 +39,7 @@ class Workspace:
         self.logs: dict[str, Log] = {}
         self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
         self._known: dict[str, Manifest] = {}
+        self._making: dict[str, threading.Lock] = {}
 
     @cached_property
     def campaigns(self) -> CampaignTable:
@@ -59,11 +64,8 @@ class Workspace:
     @contextmanager
     def working(self, stage: str) -> Iterator[Folder]:
         """A fresh folder, which is removed again if the work fails."""
-        folder, started, before = (
-            Folder.fresh(self.store, stage),
-            time.perf_counter(),
-            sum(self.seconds.values()),
-        )
+        folder, started, outer = Folder.fresh(self.store, stage), time.perf_counter(), _nested.get()
+        _nested.set(0.0)
         try:
             with self.progress.stage(stage):
                 yield folder
@@ -71,16 +73,28 @@ class Workspace:
             with suppress(Exception):
                 folder.delete()
             raise
-        nested = sum(self.seconds.values()) - before
-        self.seconds[stage] += time.perf_counter() - started - nested
+        finally:
+            spent, inner = time.perf_counter() - started, _nested.get()
+            _nested.set(outer + spent)
+        self.seconds[stage] += spent - inner
 
     def cached(self, stage: str, inputs: Any, make: Callable[[Folder], Manifest], **about: Any) -> Manifest:
         key = self.key(stage, inputs)
-        if (manifest := self.find(key)) is not None:
-            return manifest
-        with self.working(stage) as folder:
-            started, result = time.perf_counter(), make(folder)
-        return self.keep(key, result, seconds=time.perf_counter() - started, **about)
+        with self._making.setdefault(key, threading.Lock()):
+            if (manifest := self.find(key)) is not None:
+                return manifest
+            with self.working(stage) as folder:
+                started, result = time.perf_counter(), make(folder)
+            return self.keep(key, result, seconds=time.perf_counter() - started, **about)
+
+    def side_by_side(self, first: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
+        """Make stages at once, so that one's lone tasks do not leave cores idle. The logs must have been read.
+
+        An interrupt waits for the `others`, so the longest goes first.
+        """
+        with self.engine.shared(), ThreadPoolExecutor(len(others)) as pool:
+            started = [pool.submit(work) for work in others]
+            return [first(), *(future.result() for future in started)]
 
     def recovering(self, work: Callable[[], Result]) -> Result:
         """Do some work, and go again whenever it meets a damaged file or users are forgotten meanwhile."""
