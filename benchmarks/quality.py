@@ -1,6 +1,6 @@
 """Audience quality on the four real tasks, beside the outside methods.
 
-python -m benchmarks.quality DATA WORK [--development] [--only outside,parts,cold]
+python -m benchmarks.quality DATA WORK [--development] [--only outside,parts,cold,lists]
 """
 
 import argparse
@@ -16,6 +16,7 @@ import pandas as pd
 import lookalike
 from benchmarks import outside_methods
 from benchmarks.judging import PERCENTS, Result, judge, judged_campaigns, our_scores
+from benchmarks.lone_lists import lists
 from benchmarks.tables import table
 from benchmarks.tasks import DEVELOPMENT, REPORTED, Task, config_for, rows_file
 from lookalike.config import SCORERS
@@ -214,7 +215,7 @@ if __name__ == "__main__":
         "--development", action="store_true", help="the cut-offs and columns that settings were chosen on"
     )
     parser.add_argument(
-        "--only", default="outside,parts,cold", help="`ours` is `outside` without the outside methods"
+        "--only", default="outside,parts,cold,lists", help="`ours` is `outside` without the outside methods"
     )
     arguments = parser.parse_args()
     every = [
@@ -222,6 +223,6 @@ if __name__ == "__main__":
         for task in (DEVELOPMENT if arguments.development else REPORTED)
     ]
     for step in arguments.only.split(","):
-        {"parts": parts, "cold": cold}.get(
+        {"parts": parts, "cold": cold, "lists": lists}.get(
             step, lambda benches, step=step: compare(benches, step == "outside")
         )(every)

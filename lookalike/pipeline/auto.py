@@ -17,10 +17,11 @@ from lookalike.pipeline.panels import PanelRef, panels
 from lookalike.pipeline.seeds import blocks_of, seeds
 from lookalike.pipeline.side_information import not_finite, side_information
 from lookalike.pipeline.tables import Block
+from lookalike.pipeline.traits import columns
 from lookalike.scorers import auto, blending
 from lookalike.scorers.lanes import LANES
 
-_BLEND_BLOCKS = 4
+_BLEND_BLOCKS, _LONE_LIST = 4, 30
 _HALF_TRUST = 20
 """With this many converters, a campaign is scored half by the weights for those with few."""
 _SHORTLIST_POOL, _SHORTLIST_TIMES, _SHORTLIST_LEAST, _SHORTLIST_MOST = 200_000, 5, 0.2, 0.5
@@ -162,6 +163,22 @@ def _floors(
         for lane, share in enumerate(shares)
     ]
     return folder.write_arrays({"shortlist": np.array(floors, np.float32)})
+
+
+def is_lone_list(cutoff: Cutoff) -> bool:
+    """One uploaded list has no dates to learn from and no other campaign to borrow from. No blend beats `m2m` there."""
+    config, sizes = cutoff.config, seeds(cutoff)["seen"]
+    return (
+        config.conversions is None
+        and config.events is not None
+        and len(sizes) == 1
+        and sizes[0] >= _LONE_LIST
+    )
+
+
+def lone_list_parts(cutoff: Cutoff) -> list[Manifest]:
+    note = "auto ranked by its m2m term alone, which does best on a single list without dates."
+    return [side_information(cutoff), columns(cutoff), {"id": "", "not_finite": 0, "about": {"note": note}}]
 
 
 def auto_parts(cutoff: Cutoff) -> list[Manifest]:

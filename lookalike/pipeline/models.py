@@ -7,7 +7,7 @@ from typing import Any
 from lookalike.data.bundles import Bundle
 from lookalike.data.store import Manifest, fingerprint
 from lookalike.pipeline import tables
-from lookalike.pipeline.auto import auto_parts
+from lookalike.pipeline.auto import auto_parts, is_lone_list, lone_list_parts
 from lookalike.pipeline.buckets import buckets
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.factors import factor_parts
@@ -58,7 +58,9 @@ def uses_signatures(cutoff: Cutoff, scorer: str) -> bool:
 
 def model_of(cutoff: Cutoff, scorer: str) -> Model:
     """Fits whatever the store lacks. The cut-off must have a campaign with enough seeds."""
-    kind, fit = _SCORERS[scorer]
+    kind, fit = (
+        (auto.LoneList, lone_list_parts) if scorer == "auto" and is_lone_list(cutoff) else _SCORERS[scorer]
+    )
     found, parts = seeds(cutoff), fit(cutoff)
     if issubclass(kind, logistic.Logistic):
         shards = shards_with_traits(cutoff)

@@ -14,7 +14,7 @@ import numpy as np
 from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
 from lookalike.scorers import latent, neighbours, solver
-from lookalike.scorers.base import CONVERTER, EARLIER, Arrays, Members, derived
+from lookalike.scorers.base import CONVERTER, EARLIER, Arrays, Members, Scorer, derived
 from lookalike.scorers.factors import SHARE, Factors, history
 from lookalike.scorers.information import block_values
 from lookalike.scorers.lanes import as_tile, new_tile, width_for
@@ -51,6 +51,18 @@ def _relative(tile: np.ndarray, floor: float) -> np.ndarray:
     return np.log(tile, out=tile)
 
 
+class LoneList(Scorer):
+    """The `m2m` term by itself: the log of a user's summed IV over the pool's mean."""
+
+    def score(self, block: Arrays) -> np.ndarray:
+        shares = self.shared["shares"]
+        everything = Rows(np.array([0, len(shares)]), np.arange(len(shares), dtype=np.int32))
+        usual = derived(block, "usual", lambda: block_values(everything, block, self.shared, shares))
+        tile = block_values(self.users.features, block, self.shared)
+        tile *= 1 / np.maximum(np.abs(usual), np.float32(1e-20))
+        return _relative(tile, _M2M_FLOOR)
+
+
 class Auto(Factors):
     """The log odds of converting, against a typical user's."""
 
@@ -72,19 +84,11 @@ class Auto(Factors):
         solver.multiply(*rows, values, as_tile(table), tile)
         return _relative(tile, neighbours.FLOOR)
 
-    def _m2m(self, block: Arrays) -> np.ndarray:
-        shares = self.shared["shares"]
-        everything = Rows(np.array([0, len(shares)]), np.arange(len(shares), dtype=np.int32))
-        usual = derived(block, "usual", lambda: block_values(everything, block, self.shared, shares))
-        tile = block_values(self.users.features, block, self.shared)
-        tile *= 1 / np.maximum(np.abs(usual), np.float32(1e-20))
-        return _relative(tile, _M2M_FLOOR)
-
     def tiles(self, block: Arrays) -> Iterator[np.ndarray]:
         """The `TILED` terms, one at a time."""
         yield self.part(block, forward=1)
         yield self.part(block, look_alike=1)
-        yield self._m2m(block)
+        yield LoneList(self.users, self.shared).score(block)
         yield self._neighbours(block["campaigns"])
         yield self.affinity(block["campaigns"])
 
@@ -137,7 +141,7 @@ class Auto(Factors):
 
     def cheap(self, block: Arrays) -> np.ndarray:
         """The first of two phases: two terms that cost one pass over the features."""
-        tile = self._m2m(block)
+        tile = LoneList(self.users, self.shared).score(block)
         tile += self.readiness[:, None]
         return tile
 

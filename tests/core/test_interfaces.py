@@ -60,6 +60,15 @@ def test_expanding_leaves_the_scheduled_audience_and_reads_no_events(tmp_path):
     assert lookalike.audience(config, reference=smaller.reference).summary["members"] == 7
 
 
+def test_auto_ranks_a_lone_list_as_m2m_does_unless_it_is_tiny(tmp_path):
+    config = project(tmp_path)
+    members = lookalike.run(config, AS_OF, holdout=False).audience.to_pandas("c1").user_id.tolist()
+    for size, alone in ((40, True), (20, False)):
+        auto, m2m = (lookalike.expand(config, seeds=members[:size], scorer=s) for s in ("auto", "m2m"))
+        assert auto.to_pandas().user_id.equals(m2m.to_pandas().user_id) == alone
+        assert ("m2m term alone" in auto.manifest["model"]["note"]) == alone
+
+
 def test_the_command_line_logs_one_run_for_each_scorer_and_no_user(tmp_path):
     config = project(tmp_path, tracking={"enabled": True})
     done = command("run", config, "--as-of", AS_OF)
