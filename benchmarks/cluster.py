@@ -22,6 +22,12 @@ class Cluster:
     workers: list[subprocess.Popen]
 
 
+def run_line(config: Path, as_of: object, scorer: str) -> list[str]:
+    """The command for a run on Spark without holdout."""
+    options = ["--as-of", str(as_of), "--engine", "spark", "--no-holdout", "--scorer", scorer]
+    return [sys.executable, "-m", "lookalike", "run", str(config), *options]
+
+
 def kill(process: subprocess.Popen) -> None:
     """With its executors and their Python workers."""
     with suppress(psutil.NoSuchProcess):

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,15 +13,13 @@ from typing import Any
 import psutil
 
 import lookalike
-from benchmarks.cluster import standalone
+from benchmarks.cluster import run_line, standalone
 from benchmarks.generate import AS_OF, Shape
 from benchmarks.measure import best_of, fresh_log
 from lookalike.pipeline.expansion import expansion
 from lookalike.pipeline.features import features
 
 Lines = Iterator[tuple[str, object, object, str]]
-_PATIENCE = 35
-"""The peer is stopped once it has taken this many times as long."""
 _PLAN = """
 WITH buckets AS (
     SELECT user_id, band, bucket FROM signed LATERAL VIEW posexplode(bands) AS band, bucket),
@@ -60,7 +57,6 @@ def _ready_for_mllib(spark: Any, folder: Path, shape: Shape) -> Any:
 
 def mllib(work: Path, shape: Shape) -> Lines:
     """The paper's plan, improved by counting the seeds in each bucket before the join. It is too slow for 1M users."""
-    from py4j.protocol import Py4JJavaError
     from pyspark.ml.feature import MinHashLSH
     from pyspark.ml.functions import vector_to_array
     from pyspark.sql import functions as f
@@ -87,39 +83,16 @@ def mllib(work: Path, shape: Shape) -> Lines:
         signed.select("user_id", bands.alias("bands")).cache().createOrReplaceTempView("signed")
         spark.sql(_PLAN.format(size=shape.users // 100)).write.parquet(str(work / "mllib"), mode="overwrite")
 
-    spent, started, stopped = best_of(3, ours), time.perf_counter(), ""
-    alarm = threading.Timer(_PATIENCE * spent, spark.sparkContext.cancelAllJobs)
-    alarm.start()
-    try:
-        peer()
-    except Py4JJavaError:
-        if time.perf_counter() - started < _PATIENCE * spent:
-            raise
-        stopped = "over "
-    alarm.cancel()
-    theirs = time.perf_counter() - started
+    spent, theirs = best_of(3, ours), best_of(1, peer)
     spark.stop()
     label = "Signatures and m2o on Spark, 100,000 users, against MLlib"
-    yield label, f"{spent:.1f} s", f"{stopped}{theirs:.0f} s", f"{stopped}{theirs / spent:.0f}× as fast"
+    yield label, f"{spent:.1f} s", f"{theirs:.0f} s", f"{theirs / spent:.0f}× as fast"
 
 
 def _on_cluster(config: Path, master: str) -> tuple[float, str]:
     """The time of a whole `run`, and the peak memory of the driver's Python and of its JVM."""
     shutil.rmtree(config.parent / "out", ignore_errors=True)
-    line = [
-        sys.executable,
-        "-m",
-        "lookalike",
-        "run",
-        config,
-        "--as-of",
-        str(AS_OF),
-        "--engine",
-        "spark",
-        "--scorer",
-        "m2m",
-        "--no-holdout",
-    ]
+    line = run_line(config, AS_OF, "m2m")
     started, peaks = time.perf_counter(), {"python": 0, "java": 0}
     with psutil.Popen(
         line,
@@ -141,17 +114,38 @@ def _on_cluster(config: Path, master: str) -> tuple[float, str]:
     )
 
 
+def _in_session(config: Path, master: str) -> float:
+    """The best of two runs from an empty store, without MLflow, after one that started Spark."""
+    line = [sys.executable, "-W", "ignore", "-m", "benchmarks.spark_speed", str(config), master]
+    return float(subprocess.run(line, capture_output=True, check=True).stdout.split()[-1])
+
+
 def cluster(work: Path, shape: Shape) -> Lines:
-    config = fresh_log(work, shape)
-    with standalone(work / "cluster", 1, pinned=True) as one:
-        alone, _ = _on_cluster(config, one.master)
-    with standalone(work / "cluster", 2, pinned=True) as two:
-        together, memory = _on_cluster(config, two.master)
-        _, less = _on_cluster(fresh_log(work, replace(shape, users=shape.users // 10)), two.master)
-    yield (
-        "A whole m2m run on two pinned workers, against one",
-        f"{together:.1f} s",
-        f"{alone:.1f} s",
-        f"{alone / together:.2f}× as fast",
-    )
+    config, whole, running = fresh_log(work, shape), [], []
+    for workers in (1, 2):
+        with standalone(work / "cluster", workers, pinned=True) as pinned:
+            running.append(_in_session(config, pinned.master))
+            seconds, memory = _on_cluster(config, pinned.master)
+            whole.append(seconds)
+            if workers == 2:
+                _, less = _on_cluster(fresh_log(work, replace(shape, users=shape.users // 10)), pinned.master)
+    for label, (one, two) in (("in a running session", running), ("as a whole process", whole)):
+        yield (
+            f"An m2m run {label}, two pinned workers against one",
+            f"{two:.1f} s",
+            f"{one:.1f} s",
+            f"{one / two:.2f}× as fast",
+        )
     yield "The driver's peak at 1M users, against 100,000", memory, less, ""
+
+
+if __name__ == "__main__":
+    settings, spent = (
+        lookalike.load_config(sys.argv[1]).replace(engine="spark", spark={"master": sys.argv[2]}),
+        [],
+    )
+    for _ in range(3):
+        shutil.rmtree(settings.output, ignore_errors=True)
+        untracked = settings.replace(**{"tracking.enabled": False})
+        spent.append(best_of(1, lambda c=untracked: lookalike.run(c, AS_OF, scorer="m2m", holdout=False)))  # type: ignore[misc]
+    print(min(spent[1:]))

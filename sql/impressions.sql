@@ -1,7 +1,6 @@
 -- One row for each impression. The token joins what was shown and where with the unit separator,
 -- and is null without a campaign. The value is 1 for a click.
 SELECT
-    file_number,
     user_id,
     DATEDIFF(CAST(ts AS DATE), DATE '1970-01-01') AS day,
     CASE WHEN campaign_id IS NOT NULL THEN

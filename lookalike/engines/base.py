@@ -1,37 +1,23 @@
 """What an engine does: run a query from `sql/` into pieces, and map a function over tasks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
-import duckdb
-import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
-from lookalike import shipped
 from lookalike.data.files import File, Layout
 from lookalike.data.grouping import MOST_ROWS
 from lookalike.data.pieces import Piece
+from lookalike.engines.scanning import Scan, scan_file
 from lookalike.errors import ConfigError
 from lookalike.progress import Progress
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _LIBRARIES = 700 * 10**6
-PASSING_ROWS = 100_000
-"""Rows travel in batches that stay in the cache."""
-
-
-@dataclass(frozen=True)
-class Scan:
-    """Rows in `layout` go through `sql/<query>.sql`, and each batch of the result through `reduce`."""
-
-    query: str
-    layout: Layout
-    reduce: Callable[[pa.Table], Piece]
 
 
 class Engine(ABC):
@@ -54,9 +40,15 @@ class Engine(ABC):
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Results in the order of the tasks. A task may run twice, and must not call the engine."""
 
-    @abstractmethod
     def scan_files(self, scan: Scan, files: Sequence[File]) -> list[list[Piece]]:
-        """The pieces of each file."""
+        """The pieces of each file. A task reads a file with DuckDB on either engine, so both see the same rows."""
+        return self.map(
+            partial(scan_file, scan, self.batch_rows(scan.layout), self._threads(len(files))), files
+        )
+
+    def _threads(self, tasks: int) -> int:
+        """How many cores each of so many tasks may use."""
+        return 1
 
     def scan_table(self, scan: Scan, table: str) -> list[Piece]:
         raise _needs_spark(table)
@@ -107,28 +99,6 @@ def _sum_over(
         results.append(result)
         total = total + counts
     return results, total
-
-
-def gathered(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
-    """Tables of at most `rows` rows."""
-    waiting: list[pa.RecordBatch] = []
-    for batch in (whole.slice(start, rows) for whole in batches for start in range(0, len(whole), rows)):
-        if sum(map(len, waiting)) + len(batch) > rows:
-            yield pa.Table.from_batches(waiting)
-            waiting.clear()
-        waiting.append(batch)
-    if waiting:
-        yield pa.Table.from_batches(waiting)
-
-
-def query_text(name: str) -> str:
-    """Queries are written in Spark's dialect, and read a table called `input_rows`."""
-    return (shipped.folder("sql") / f"{name}.sql").read_text()
-
-
-def connect(threads: int = 1) -> duckdb.DuckDBPyConnection:
-    settings = {"threads": threads, "autoinstall_known_extensions": False, "temp_directory": ""}
-    return duckdb.connect(config=settings)  # type: ignore[arg-type]
 
 
 @cache

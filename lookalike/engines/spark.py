@@ -1,28 +1,21 @@
 """The Spark engine: Spark SQL for queries, and `mapInArrow` for tasks. Executors use the store directly."""
 
+import gc
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 
 from lookalike.config.runtime import Spark
-from lookalike.data.files import File, Layout, open_file, open_frame, reading
+from lookalike.data.files import Layout, open_frame, reading
 from lookalike.data.pieces import Piece
 from lookalike.data.store import fingerprint, fresh_name
-from lookalike.engines.base import (
-    PASSING_ROWS,
-    Engine,
-    Result,
-    Scan,
-    Task,
-    connect,
-    gathered,
-    query_text,
-    single_threaded_blas,
-)
+from lookalike.engines.base import Engine, Result, Task, single_threaded_blas
+from lookalike.engines.scanning import PASSING_ROWS, Scan, connect, gathered
 from lookalike.engines.spark_session import open_session
 from lookalike.errors import InputError, LookalikeError
 from lookalike.progress import Progress
@@ -53,46 +46,33 @@ class SparkEngine(Engine):
     def _numbers(self, count: int) -> Any:
         return self.session.range(0, count, 1, count)
 
-    def _collect(self, replies: Any, tasks: int) -> list[tuple[int, Any]]:
+    def _collect(self, replies: Any, tasks: int) -> list[Any]:
         self.progress.add_tasks(tasks)
         answers = [(row["number"], pickle.loads(row["reply"])) for row in replies.collect()]
         self.progress.finish_tasks(tasks)
         for _, answer in answers:
             if isinstance(answer, LookalikeError):
                 raise answer
-        return sorted(answers, key=lambda pair: pair[0])
+        return [answer for _, answer in sorted(answers, key=lambda pair: pair[0])]
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         if not tasks:
             return []
         run = partial(_run_tasks, function, [pickle.dumps(task) for task in tasks])
         replies = self._numbers(len(tasks)).mapInArrow(run, _REPLIES)
-        return [answer for _, answer in self._collect(replies, len(tasks))]
-
-    def scan_files(self, scan: Scan, files: Sequence[File]) -> list[list[Piece]]:
-        """Executors read files with the same readers as the local engine, so both see the same rows."""
-        pieces: list[list[Piece]] = [[] for _ in files]
-        if files:
-            read = partial(_read_files, list(files), scan.layout)
-            rows = self._numbers(len(files)).mapInArrow(read, _schema(scan.layout))
-            for number, piece in self._query(scan, rows, len(files)):
-                pieces[number].append(piece)
-        return pieces
+        return self._collect(replies, len(tasks))
 
     def scan_table(self, scan: Scan, table: str) -> list[Piece]:
         rows = self._mapped(table, scan.layout).mapInArrow(
             partial(_read_rows, scan.layout), _schema(scan.layout)
         )
-        return [piece for _, piece in self._query(scan, rows, 1)]
-
-    def _query(self, scan: Scan, rows: Any, tasks: int) -> list[tuple[int, Piece]]:
         view = f"lookalike_{fresh_name()}"
         rows.createTempView(view)
         try:
-            result = self.session.sql(f"WITH input_rows AS (SELECT * FROM {view})\n{query_text(scan.query)}")
+            result = self.session.sql(f"WITH input_rows AS (SELECT * FROM {view})\n{scan.sql}")
             reduce = partial(_reduce_rows, scan.reduce, self.batch_rows(scan.layout))
             with _input_errors():
-                return self._collect(result.mapInArrow(reduce, _REPLIES), tasks)
+                return self._collect(result.mapInArrow(reduce, _REPLIES), 1)
         finally:
             self.session.catalog.dropTempView(view)
 
@@ -135,7 +115,14 @@ def _input_errors() -> Iterator[None]:
 def _schema(layout: Layout) -> str:
     kinds = dict.fromkeys(layout.text, "string") | dict.fromkeys(layout.numbers, "double")
     columns = [f"`{name}` {kinds.get(name, 'timestamp_ntz')}" for name in layout.columns]
-    return ", ".join(["file_number int", *columns])
+    return ", ".join(columns)
+
+
+@cache
+def _settle_worker(modules: int) -> None:
+    """Spark searches a worker's objects for cycles after every task. Spare it those of the libraries loaded so far."""
+    gc.collect()
+    gc.freeze()
 
 
 def _reply(number: int, work: Callable[[], Any]) -> pa.RecordBatch:
@@ -145,6 +132,7 @@ def _reply(number: int, work: Callable[[], Any]) -> pa.RecordBatch:
             answer = work()
     except LookalikeError as error:
         answer = error
+    _settle_worker(len(sys.modules))
     return pa.record_batch({"number": [number], "reply": [pickle.dumps(answer)]})
 
 
@@ -157,21 +145,13 @@ def _run_tasks(function: Callable[[Any], Any], tasks: list[bytes], numbers: Batc
         yield _reply(number, partial(function, pickle.loads(tasks[number])))
 
 
-def _read_files(files: list[File], layout: Layout, numbers: Batches) -> Batches:
-    for number in _numbers_in(numbers):
-        with connect() as connection, reading(files[number]):
-            rows = open_file(connection, files[number], layout).project(f"{number} AS file_number, *")
-            yield from rows.to_arrow_reader(PASSING_ROWS)
-
-
 def _read_rows(layout: Layout, batches: Batches) -> Batches:
     with connect() as connection, reading(f"The {layout.setting} table"):
         for batch in batches:
-            rows = open_frame(connection, pa.table(batch), layout).project("0 AS file_number, *")
+            rows = open_frame(connection, pa.table(batch), layout)
             yield from rows.to_arrow_reader(PASSING_ROWS)
 
 
 def _reduce_rows(reduce: Callable[[pa.Table], Piece], batch_rows: int, batches: Batches) -> Batches:
-    """A partition holds rows of one file."""
     for table in gathered(batches, batch_rows):
-        yield _reply(table["file_number"][0].as_py(), partial(reduce, table))
+        yield _reply(0, partial(reduce, table))

@@ -24,6 +24,7 @@ _LOOPBACK = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
+    "spark.python.unix.domain.socket.enabled": "true",  # over TCP, every task waits 40 ms for an acknowledgement
 }
 
 

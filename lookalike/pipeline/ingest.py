@@ -14,7 +14,7 @@ from lookalike.data.grouping import MOST_ROWS
 from lookalike.data.lists import list_layout, read_list
 from lookalike.data.logs import Log
 from lookalike.data.pieces import Piece, Reducer
-from lookalike.engines.base import Scan
+from lookalike.engines.scanning import Scan
 from lookalike.errors import ConfigError
 from lookalike.pipeline.workspace import Workspace
 

@@ -1,7 +1,6 @@
 """Spark gives the local engine's audiences."""
 
 import subprocess
-import sys
 import time
 
 import pandas as pd
@@ -9,7 +8,7 @@ import pytest
 from support import AS_OF, needs, project, shop
 
 import lookalike
-from benchmarks.cluster import kill, standalone
+from benchmarks.cluster import kill, run_line, standalone
 from lookalike.config import SCORERS
 from lookalike.config.runtime import Spark
 from lookalike.engines.spark_session import open_session
@@ -61,19 +60,7 @@ def test_a_standalone_cluster_that_loses_a_worker(tmp_path):
     local = lookalike.load_config(project(tmp_path / "local", EVENTS, CONVERSIONS))
     with standalone(tmp_path / "cluster", workers=2) as cluster:
         config = project(tmp_path, EVENTS, CONVERSIONS, shards=8, spark={"master": cluster.master})
-        line = [
-            sys.executable,
-            "-m",
-            "lookalike",
-            "run",
-            config,
-            "--as-of",
-            str(AS_OF),
-            "--engine",
-            "spark",
-            "--no-holdout",
-        ]
-        with subprocess.Popen([*line, "--scorer", "mm2m"], cwd=tmp_path) as run:
+        with subprocess.Popen(run_line(config, AS_OF, "mm2m"), cwd=tmp_path) as run:
             while run.poll() is None and not list(tmp_path.glob("out/files/signatures/*/*")):
                 time.sleep(0.02)
             assert run.poll() is None
