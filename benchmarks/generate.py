@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 FIRST_DAY = date(2026, 1, 1)
 WINDOW = 28
 AS_OF = FIRST_DAY + timedelta(days=WINDOW)
+NEXT_DAY = AS_OF + timedelta(days=1)
 _INTERESTS = 500
 
 

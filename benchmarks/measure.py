@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from benchmarks.generate import AS_OF, Shape, generate
 
+Lines = Iterator[tuple[str, object, object, str]]
+"""Rows of a table: the work, our figure, the peer's, and their ratio."""
+
 
 class Cost(NamedTuple):
     seconds: float

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,10 @@ import psutil
 import lookalike
 from benchmarks.cluster import run_line, standalone
 from benchmarks.generate import AS_OF, Shape
-from benchmarks.measure import best_of, fresh_log
+from benchmarks.measure import Lines, best_of, fresh_log
 from lookalike.pipeline.expansion import expansion
 from lookalike.pipeline.features import features
 
-Lines = Iterator[tuple[str, object, object, str]]
 _PLAN = """
 WITH buckets AS (
     SELECT user_id, band, bucket FROM signed LATERAL VIEW posexplode(bands) AS band, bucket),

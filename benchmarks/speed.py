@@ -6,20 +6,19 @@ python -m benchmarks.speed WORK [--data DATA] [--only daily,kernels,...] [--seed
 import argparse
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 import lookalike
-from benchmarks import script, spark_speed
-from benchmarks.generate import AS_OF, Shape
-from benchmarks.measure import before_the_last_day, best_of, fresh_log, process, run
+from benchmarks import interfaces, script, spark_speed
+from benchmarks.generate import AS_OF, NEXT_DAY, Shape
+from benchmarks.measure import Lines, before_the_last_day, best_of, fresh_log, process, run
 from benchmarks.tables import table
 from lookalike.config import SCORERS
 from lookalike.data.bundles import read_arrays
@@ -31,9 +30,7 @@ from lookalike.scorers import minhash
 from lookalike.scorers.base import CONVERTER
 from lookalike.scorers.weights import Weights
 
-Lines = Iterator[tuple[str, object, object, str]]
 M2M = ("--scorer", "m2m", "--no-holdout")
-NEXT_DAY = AS_OF + timedelta(days=1)
 
 
 def daily(work: Path, shape: Shape) -> Lines:
@@ -62,7 +59,6 @@ def daily(work: Path, shape: Shape) -> Lines:
         ("Default run, next day", run(config, as_of=NEXT_DAY)),
     ):
         yield label, cost, peer, f"{cost.seconds / peer.seconds:.2f}× the time"
-    yield from _commands(config, work)
 
 
 def settled(work: Path, shape: Shape) -> Lines:
@@ -72,39 +68,6 @@ def settled(work: Path, shape: Shape) -> Lines:
     run(config, "--no-holdout", as_of=NEXT_DAY - timedelta(days=7))
     cost = run(config, as_of=NEXT_DAY)
     yield "Default run, a week after another", cost, peer, f"{cost.seconds / peer.seconds:.2f}× the time"
-
-
-def _commands(config: Path, work: Path) -> Lines:
-    ids = lookalike.audience(config).to_arrow("c00000")["user_id"].to_pylist()
-    lists = (ids[start : start + 2000] for start in range(10))
-    for scorer in ("m2m", "auto"):
-        seconds = best_of(3, lambda s=scorer: lookalike.expand(config, seeds=next(lists), scorer=s))  # type: ignore[misc]
-        yield f"A new seed list through the API, {scorer}", f"{seconds:.2f} s", "", ""
-    pq.write_table(pa.table({"user_id": ids[-2000:]}), work / "list.parquet")
-    for name, *options in (
-        ("expand", "--seeds", work / "list.parquet"),
-        ("explain", "--user", ids[0], "--campaign", "c00000"),
-        ("export", "--to", work / "audience.csv"),
-        ("report", "--to", work / "report.html"),
-        ("evaluate", "--as-of", NEXT_DAY - timedelta(days=7)),
-        ("clean",),
-        ("forget", ids[1]),
-    ):
-        yield f"`lookalike {name}`", f"{process('lookalike', name, config, *options).seconds:.1f} s", "", ""
-
-
-def small(work: Path, shape: Shape) -> Lines:
-    (work / "wrong.yaml").write_text("evnts: {}")
-    yield "`lookalike --help`", f"{best_of(3, lambda: process('lookalike', '--help')):.2f} s", "", ""
-    yield (
-        "A wrong config",
-        f"{best_of(3, lambda: process('lookalike', 'run', work / 'wrong.yaml', fails=True)):.2f} s",
-        "",
-        "",
-    )
-    config = fresh_log(work, replace(shape, users=20_000, features=5000, campaigns=20, seed_share=0.01))
-    yield "Default run, 20,000 users", run(config, as_of=NEXT_DAY), "", ""
-    yield from _commands(config, work)
 
 
 def kernels(work: Path, shape: Shape) -> Lines:
@@ -253,7 +216,9 @@ def ta_feng(work: Path, data: Path) -> Lines:
 SECTIONS: dict[str, Callable[[Path, Shape], Lines]] = {
     section.__name__: section
     for section in (
-        small,
+        interfaces.start_up,
+        interfaces.commands,
+        interfaces.dags,
         daily,
         settled,
         kernels,

@@ -25,24 +25,22 @@ def _job(run: Run) -> "Job":
 
 
 def inputs_ready(run: Run) -> bool:
-    with _job(run) as job:
-        return job.inputs_ready()
+    return _job(run).inputs_ready()
 
 
 def build(run: Run, stage: str) -> str:
-    with _job(run) as job:
-        return job.build(stage)
+    return _job(run).build(stage)
 
 
 def gate(run: Run, stage: str) -> list[Summary]:
     """Signatures are built for `lookalike_expand` too, but stop only a scorer that uses them."""
-    with _job(run) as job:
-        try:
-            return job.gate(stage)
-        except GateError:
-            if stage in job.stages:
-                raise
-            raise NothingToDo(f"The {stage} failed a check, but {job.scorer} does not use them.") from None
+    job = _job(run)
+    try:
+        return job.gate(stage)
+    except GateError:
+        if stage in job.stages:
+            raise
+        raise NothingToDo(f"The {stage} failed a check, but {job.scorer} does not use them.") from None
 
 
 def checks(run: Run, stage: str) -> list[Summary]:
@@ -50,20 +48,18 @@ def checks(run: Run, stage: str) -> list[Summary]:
 
 
 def batches(run: Run) -> list[list[int]]:
-    with _job(run) as job:
-        return job.batches(MOST_BATCHES)
+    return _job(run).batches(MOST_BATCHES)
 
 
 def expand_batch(run: Run, batch: list[int]) -> str:
-    with _job(run) as job:
-        return job.expand_batch(batch)
+    return _job(run).expand_batch(batch)
 
 
 def publish(run: Run) -> Summary:
     """`current` is false for a date that is older than the newest audience."""
-    with _job(run) as job:
-        audience = lookalike.Audience(job.store, job.publish())
-        current = lookalike.audience(job.config).as_of == audience.as_of
+    job = _job(run)
+    audience = lookalike.Audience(job.store, job.publish())
+    current = lookalike.audience(job.config).as_of == audience.as_of
     return audience.summary | {"current": current, "version": version_of(audience)}
 
 
@@ -77,15 +73,15 @@ def version_of(audience: "lookalike.Audience") -> str:
 def evaluate(run: Run) -> Summary:
     from lookalike.api.effect import effect_for
 
-    with _job(run) as job:
-        result = job.evaluate()
-        try:
-            effect_for(job)
-        except InputError as error:  # as in `lookalike run`, a broken impression log must not cost the report
-            log.warning("The campaigns' effect was not measured: %s", error)
-        if result is None:
-            raise NothingToDo("There is not enough history to judge the scorers yet.")
-        return {"cutoff": result["cutoff"], "lift": lookalike.Evaluation(job.store, result).lift}
+    job = _job(run)
+    result = job.evaluate()
+    try:
+        effect_for(job)
+    except InputError as error:  # as in `lookalike run`, a broken impression log must not cost the report
+        log.warning("The campaigns' effect was not measured: %s", error)
+    if result is None:
+        raise NothingToDo("There is not enough history to judge the scorers yet.")
+    return {"cutoff": result["cutoff"], "lift": lookalike.Evaluation(job.store, result).lift}
 
 
 def plan(run: Run) -> str:

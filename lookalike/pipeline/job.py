@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from functools import wraps
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from lookalike.data.bundles import read_parquet
 from lookalike.data.files import MissingColumn, NoFiles
@@ -37,12 +37,6 @@ def _recovering(step: Step) -> Step:
 
 
 class Job(Cutoff):
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
     @property
     def scorer(self) -> str:
         return self.config.audience.scorer
