@@ -38,7 +38,7 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE: /var/lookalike/airflow/passwords.json
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${POSTGRES_AIRFLOW_PASSWORD:?run deploy/write_env.py}@postgres/airflow
   AIRFLOW__SCHEDULER__MP_START_METHOD: forkserver
-  AIRFLOW__SCHEDULER__MP_FORKSERVER_PRELOAD: airflow.executors.local_executor,duckdb,numba,scipy.special,sqlglot,great_expectations,mlflow
+  AIRFLOW__SCHEDULER__MP_FORKSERVER_PRELOAD: airflow.executors.local_executor,lookalike.orchestration.preloading
   LOOKALIKE_CONFIG: /project/lookalike.yaml
   LOOKALIKE_ENGINE: spark
   LOOKALIKE_SPARK_MASTER: spark://spark-master:7077

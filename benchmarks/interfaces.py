@@ -106,12 +106,13 @@ def _finished(dag_run: Any) -> str:
 
 
 def _dags(config: Path, work: Path) -> Timings:
-    shutil.rmtree(config.with_name(".lookalike"), ignore_errors=True)
+    shutil.rmtree(config.with_name(".airflow"), ignore_errors=True)
     with up(config, NEXT_DAY) as airflow:
         yield "`lookalike_daily`, empty store", _finished(airflow.runs("daily", "scheduled")[0])
         yield "`lookalike_daily`, with nothing to do", _finished(airflow.trigger("daily"))
-        pq.write_table(pa.table({"user_id": _members(config)[:2000]}), config.with_name("list.parquet"))
-        yield "`lookalike_expand`", _finished(airflow.trigger("expand", seeds="list.parquet"))
+        (folder := config.with_name("seeds")).mkdir(exist_ok=True)
+        pq.write_table(pa.table({"user_id": _members(config)[:2000]}), folder / "list.parquet")
+        yield "`lookalike_expand`", _finished(airflow.trigger("expand", seed_file="list.parquet"))
         yield "`lookalike_backtest`", _finished(airflow.trigger("backtest", cutoffs=2))
 
 

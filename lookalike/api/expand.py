@@ -78,4 +78,10 @@ def stored_job(
         raise StoreError(
             f"The features of {audience['as_of']} predate `audience.never_use`. Run that date again."
         )
-    return Job(space, date.fromisoformat(audience["as_of"]), only=only, stored_features=built)
+    return Job(
+        space,
+        date.fromisoformat(audience["as_of"]),
+        only=only,
+        stored_features=built,
+        fitted=audience["scorer"],
+    )

@@ -25,6 +25,8 @@ class Cutoff:
     """The campaigns wanted, if not all."""
     stored_features: Manifest | None = field(default=None, repr=False)
     """Features to use as they are, without looking at the events."""
+    fitted: str | None = None
+    """The scorer of the date's scheduled audience, whose models `only` some campaigns should share."""
 
     @property
     def config(self) -> Config:

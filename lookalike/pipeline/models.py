@@ -1,7 +1,7 @@
 """For each scorer: which stored tables it needs, and the class that reads them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lookalike.data.bundles import Bundle
@@ -58,6 +58,9 @@ def uses_signatures(cutoff: Cutoff, scorer: str) -> bool:
 
 def model_of(cutoff: Cutoff, scorer: str) -> Model:
     """Fits whatever the store lacks. The cut-off must have a campaign with enough seeds."""
+    if cutoff.only and scorer == cutoff.fitted:
+        whole, wanted = model_of(replace(cutoff, only=None), scorer), blocks_of(cutoff)
+        return replace(whole, blocks=[block for block in whole.blocks if block.campaigns.tolist() in wanted])
     kind, fit = (
         (auto.LoneList, lone_list_parts) if scorer == "auto" and is_lone_list(cutoff) else _SCORERS[scorer]
     )

@@ -101,7 +101,7 @@ def campaign_tokens(names: list[str]) -> np.ndarray:
 def blocks_of(cutoff: Cutoff) -> list[list[int]]:
     """The numbers of the campaigns with enough seeds, in the groups in which they are fitted and scored.
 
-    Asking for only some campaigns keeps their blocks whole, so that they get the same models as in a full run.
+    Asking for only some campaigns keeps their blocks whole, so that they can share the models of a full run.
     """
     found, least = seeds(cutoff), cutoff.config.audience.min_seeds
     active = [number for number, count in enumerate(found["seeds"]) if count >= least]

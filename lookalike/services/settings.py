@@ -13,8 +13,7 @@ from lookalike.services.processes import HOST
 from lookalike.tracking.client import without_secrets
 
 USER = "admin"
-PRELOADED = "airflow.executors.local_executor,duckdb,numba,scipy.special,sqlglot,great_expectations,mlflow"
-"""Workers are forked with these already imported, which saves each task seconds."""
+PRELOADED = "airflow.executors.local_executor,lookalike.orchestration.preloading"
 
 
 @dataclass(frozen=True)

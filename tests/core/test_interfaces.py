@@ -14,6 +14,7 @@ from support import AS_OF, project, shop
 import lookalike
 from lookalike.config.sizes import Size
 from lookalike.errors import ConfigError
+from lookalike.pipeline.seeds import blocks_of
 
 ROOT = Path(__file__).parents[2]
 EVENTS, CONVERSIONS = shop()
@@ -58,6 +59,18 @@ def test_expanding_leaves_the_scheduled_audience_and_reads_no_events(tmp_path):
     assert len(listed) == 9 and not set(listed.user_id) & set(scheduled.user_id[:20])
     assert lookalike.audience(config).to_pandas("c1").equals(scheduled)
     assert lookalike.audience(config, reference=smaller.reference).summary["members"] == 7
+
+
+def test_one_campaign_of_many_is_expanded_by_the_scheduled_models(tmp_path):
+    config = project(
+        tmp_path, *shop(users=3000, campaigns=70), **{"audience.scorer": "auto", "audience.min_seeds": 1}
+    )
+    scheduled = lookalike.run(config, AS_OF, holdout=False).audience.to_pandas()
+    fitted, last = sorted(tmp_path.glob("out/work/forward/*")), scheduled.campaign_id.max()
+    assert len(blocks_of(lookalike.open_job(config, AS_OF))) == 2
+    smaller = lookalike.expand(config, campaigns=[last], size=7).to_pandas()
+    assert smaller.score.tolist() == scheduled[scheduled.campaign_id == last].score[:7].tolist()
+    assert sorted(tmp_path.glob("out/work/forward/*")) == fitted
 
 
 def test_auto_ranks_a_lone_list_as_m2m_does_unless_it_is_tiny(tmp_path):
