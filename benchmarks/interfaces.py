@@ -22,8 +22,13 @@ Timings = Iterator[tuple[str, str]]
 
 def start_up(work: Path, shape: Shape) -> Lines:
     (work / "wrong.yaml").write_text("evnts: {}")
-    wrong = best_of(3, lambda: process("lookalike", "run", work / "wrong.yaml", fails=True))
-    yield "`lookalike --help`", f"{best_of(3, lambda: process('lookalike', '--help')):.2f} s", "", ""
+    wrong = min(process("lookalike", "run", work / "wrong.yaml", fails=True) for _ in range(3)).seconds
+    yield (
+        "`lookalike --help`",
+        f"{min(process('lookalike', '--help') for _ in range(3)).seconds:.2f} s",
+        "",
+        "",
+    )
     yield "A wrong config", f"{wrong:.2f} s", "", ""
 
 
@@ -100,9 +105,8 @@ def _finished(dag_run: Any) -> str:
     """From being queued to the end, and how much of that was inside tasks."""
     about = dag_run.airflow.api(dag_run.ends().path)
     whole = datetime.fromisoformat(about["end_date"]) - datetime.fromisoformat(about["queued_at"])
-    tasks = {name: task["duration"] or 0 for name, task in dag_run.tasks().items()}
-    print({k: round(v, 1) for k, v in tasks.items()})
-    return f"{whole.total_seconds():.0f} s ({sum(tasks.values()):.0f} in tasks)"
+    inside = sum(task["duration"] or 0 for task in dag_run.tasks().values())
+    return f"{whole.total_seconds():.0f} s ({inside:.0f} in tasks)"
 
 
 def _dags(config: Path, work: Path) -> Timings:

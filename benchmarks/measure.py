@@ -15,11 +15,19 @@ from benchmarks.generate import AS_OF, Shape, generate
 Lines = Iterator[tuple[str, object, object, str]]
 """Rows of a table: the work, our figure, the peer's, and their ratio."""
 
+_MEASURING = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(status, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A small process in between, since Linux counts the peak memory of a process's parent as its own."""
+
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
-    """Peak resident memory. Linux reports no less than that of the process that started it."""
+    """Peak resident memory, mapped files included."""
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
@@ -27,16 +35,13 @@ class Cost(NamedTuple):
 
 def process(*arguments: object, fails: bool = False) -> Cost:
     """Run `python -m ...`."""
-    started = time.perf_counter()
+    line = [sys.executable, "-m", *map(str, arguments)]
     errors = subprocess.DEVNULL if fails else None
-    child = subprocess.Popen(
-        [sys.executable, "-m", *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=errors
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
+    measured = subprocess.check_output([sys.executable, "-c", _MEASURING, *line], stderr=errors)
+    status, seconds, kilobytes = map(float, measured.split())
     if bool(status) != fails:
-        raise subprocess.CalledProcessError(child.returncode, child.args)
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)
+        raise subprocess.CalledProcessError(int(status), line)
+    return Cost(seconds, kilobytes * 1024 / 1e9)
 
 
 def run(config: Path, *options: object, as_of: object = AS_OF) -> Cost:

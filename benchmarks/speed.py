@@ -139,7 +139,7 @@ def large(work: Path, shape: Shape) -> Lines:
 def memory(work: Path, shape: Shape) -> Lines:
     config = fresh_log(work, shape)
     config.write_text(f"{config.read_text()}memory: 2GB\n")
-    yield "auto with `memory: 2GB`", run(config, "--no-holdout"), "", ""
+    yield "The default run with `memory: 2GB`", run(config), "", ""
 
 
 def skew(work: Path, shape: Shape) -> Lines:

@@ -21,7 +21,6 @@ from lookalike.data.rows import Rows, chunks_of, spans_of, tally
 from lookalike.data.visits import VALUE_UNIT, Visits
 from lookalike.errors import InputError
 
-Text = pa.Array | pa.ChunkedArray
 _PART_ROWS, _LEAST_PART_ROWS = 200_000, 6000
 
 
@@ -74,7 +73,7 @@ class Reducer:
             piece["tokens"] = self.folder.write([_names(text, rows.tokens)])
         return piece
 
-    def _checked(self, column: Text, name: str) -> Text:
+    def _checked(self, column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         column = tidied(column)
         longest = max((int(np.diff(spans_of(chunk)[0]).max()) for chunk in chunks_of(column)), default=0)
         if longest > limits.VALUE_BYTES:
@@ -84,7 +83,7 @@ class Reducer:
             )
         return column
 
-    def _hashed(self, batch: pa.Table, keys: np.ndarray, text: list[Text]) -> grouping.Hashed:
+    def _hashed(self, batch: pa.Table, keys: np.ndarray, text: list[pa.ChunkedArray]) -> grouping.Hashed:
         tokens = np.empty((len(text), len(keys)), np.uint64)
         for column, name, row in zip(text, self.columns, tokens, strict=True):
             keys_of(column, key_of(name), into=row)
@@ -103,7 +102,7 @@ class Reducer:
         return self.folder.write(visits.packed(itertools.pairwise(cuts)))
 
 
-def _names(text: list[Text], tokens: np.ndarray) -> pa.Table:
+def _names(text: list[pa.ChunkedArray], tokens: np.ndarray) -> pa.Table:
     tables = []
     for index, (column, keys) in enumerate(zip(text, tokens, strict=True)):
         codes, firsts = encode(keys)

@@ -86,7 +86,7 @@ def _start(mean_start: bool, task: tuple[Problem, int]) -> Any:
     problem, partition = task
     examples, prior = problem.examples(partition), problem.prior()
     own = solver.fit(examples, prior, _LOCAL_STEPS) if mean_start else prior.mean
-    curvature = solver.posterior(examples, Gaussian.around_zero(*own.shape, 0), own).precision
+    curvature = solver.posterior(examples, Gaussian.around_zero(len(own), own.shape[1], 0), own).precision
     # A fit of 1/n of the rows under the whole penalty moves about 1/n as far on a rare feature.
     return problem.put({"own": own, "curvature": curvature})
 
