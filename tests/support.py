@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from hypothesis import settings
+from hypothesis import strategies as st
 
 from lookalike.config.root import assign
 
@@ -18,6 +20,8 @@ def needs(program):
     return pytest.mark.skipif(missing, reason=f"{program} is not installed")
 
 
+QUICK = settings(derandomize=True, deadline=None, max_examples=30, database=None)
+SEEDS = st.integers(0, 2**32 - 1)
 AS_OF = date(2024, 3, 1)
 
 
@@ -49,7 +53,7 @@ def project(folder, events=None, conversions=None, **changes):
     folder.mkdir(parents=True, exist_ok=True)
     events.to_parquet(folder / "events.parquet", index=False)
     conversions.to_parquet(folder / "conversions.parquet", index=False)
-    settings = {
+    written = {
         "events": {"path": "events.parquet", "features": ["page", "device"]},
         "conversions": {"path": "conversions.parquet"},
         "windows": {"features": "21d", "seeds": "7d", "holdout": "7d"},
@@ -58,6 +62,6 @@ def project(folder, events=None, conversions=None, **changes):
         "output": "out",
     }
     for key, value in changes.items():
-        assign(settings, key, value)
-    (folder / "lookalike.yaml").write_text(yaml.safe_dump(settings))
+        assign(written, key, value)
+    (folder / "lookalike.yaml").write_text(yaml.safe_dump(written))
     return folder / "lookalike.yaml"

@@ -13,7 +13,7 @@ from lookalike.data.bundles import Part, part, read_part
 from lookalike.data.hashing import encode, index_keys, look_up
 from lookalike.data.pieces import Piece, parts_for
 from lookalike.data.store import Store, fingerprint
-from lookalike.data.visits import Entries, Visits
+from lookalike.data.visits import Entries, Visits, edge_of
 
 _EPOCH = date(1970, 1, 1)
 ALWAYS = range(-(10**7), 10**7)
@@ -42,8 +42,10 @@ class Slice:
     days: range
 
     def visits(self) -> list[Visits]:
-        stored = (Visits.unpacked(read_part(self.store, where)) for where in self.parts)
-        own = (visits.of_shard(self.shard, self.shards).within(self.days) for visits in stored)
+        edges = edge_of(self.shard, self.shards), edge_of(self.shard + 1, self.shards)
+        own = (
+            Visits.unpacked(read_part(self.store, where), *edges).within(self.days) for where in self.parts
+        )
         return [visits for visits in own if len(visits.keys)]
 
     def entries(self) -> Entries:

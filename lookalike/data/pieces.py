@@ -4,7 +4,6 @@ Events, conversions, attributes, lists and impressions all reduce to (user, day,
 where a token is the key of a column's value. A piece is made once from a batch of input rows.
 """
 
-import itertools
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -16,9 +15,9 @@ from lookalike import limits
 from lookalike.data import grouping
 from lookalike.data.bundles import Bundle, Folder, Part, part
 from lookalike.data.files.tidying import tidied
-from lookalike.data.hashing import LOW_32, encode, key_of, keys_of, locate
+from lookalike.data.hashing import encode, key_of, keys_of, locate
 from lookalike.data.rows import Rows, chunks_of, spans_of, tally
-from lookalike.data.visits import VALUE_UNIT, Visits
+from lookalike.data.visits import VALUE_UNIT, Visits, edge_of
 from lookalike.errors import InputError
 
 _PART_ROWS, _LEAST_PART_ROWS = 200_000, 6000
@@ -97,9 +96,7 @@ class Reducer:
 
     def _write(self, visits: Visits, rows: int) -> Bundle:
         bits = max((rows // _PART_ROWS).bit_length(), min(4, (rows // _LEAST_PART_ROWS).bit_length()))
-        edges = np.arange(2**bits + 1, dtype=np.uint64) << np.uint64(32 - bits)
-        cuts = np.searchsorted(visits.keys & LOW_32, edges).tolist()
-        return self.folder.write(visits.packed(itertools.pairwise(cuts)))
+        return self.folder.write(visits.packed([edge_of(i, 2**bits) for i in range(2**bits + 1)]))
 
 
 def _names(text: list[pa.ChunkedArray], tokens: np.ndarray) -> pa.Table:

@@ -1,6 +1,7 @@
 """Visits: a log's rows grouped by user and day, and the compact form in which they are stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from lookalike.data.rows import Rows
 
 VALUE_UNIT = 10_000
 """Values are held as whole ten-thousandths, so that sums do not depend on row order."""
+_MARK_EVERY = 1024
 
 
 class Entries(NamedTuple):
@@ -37,27 +39,37 @@ class Visits(NamedTuple):
     ids: Rows | None
     """The bytes of each user's id, where they are kept."""
 
-    def cut(self, start: int, stop: int) -> "Visits":
-        rows, items = slice(start, stop), slice(self.tokens.starts[start], self.tokens.starts[stop])
-        own = self.keys[rows], self.days[rows], self.events[rows], self.tokens.cut(start, stop)
-        return Visits(*own, self.counts[items], self.values[items], self.ids and self.ids.cut(start, stop))
+    @classmethod
+    def joined(cls, parts: Sequence["Visits"]) -> "Visits":
+        keys, days, events, tokens, counts, values, ids = zip(*parts, strict=True)
+        own = np.concatenate(keys), np.concatenate(days), np.concatenate(events), Rows.joined(tokens)
+        every = cls(*own, np.concatenate(counts), np.concatenate(values), ids[0] and Rows.joined(ids))
+        return every.take(np.argsort(every.keys & LOW_32, kind="stable"))
 
-    def of_shard(self, shard: int, shards: int) -> "Visits":
-        bounds = np.array([-(-(edge << 32) // shards) for edge in (shard, shard + 1)], np.uint64)
-        if not len(self.keys) or bounds[0] <= self.keys[0] & LOW_32 <= self.keys[-1] & LOW_32 < bounds[1]:
-            return self
-        return self.cut(*np.searchsorted(self.keys & LOW_32, bounds))
-
-    def within(self, days: range) -> "Visits":
-        if not len(self.days) or (int(self.days.min()) in days and int(self.days.max()) in days):
-            return self
-        rows = np.flatnonzero((self.days >= days.start) & (self.days < days.stop))
+    def take(self, rows: np.ndarray) -> "Visits":
         counts, values = (
             self.tokens.holding(items).take(rows).items if len(items) else items
             for items in (self.counts, self.values)
         )
         own = self.keys[rows], self.days[rows], self.events[rows], self.tokens.take(rows)
         return Visits(*own, counts, values, self.ids and self.ids.take(rows))
+
+    def between(self, low: int, high: int) -> "Visits":
+        """Those whose key has its low half in this range."""
+        if not len(self.keys) or low <= self.keys[0] & LOW_32 <= self.keys[-1] & LOW_32 < high:
+            return self
+        start, stop = self.places([low, high])
+        rows, items = slice(start, stop), slice(self.tokens.starts[start], self.tokens.starts[stop])
+        own = self.keys[rows], self.days[rows], self.events[rows], self.tokens.cut(start, stop)
+        return Visits(*own, self.counts[items], self.values[items], self.ids and self.ids.cut(start, stop))
+
+    def places(self, edges: Sequence[int]) -> list[int]:
+        return np.searchsorted(self.keys & LOW_32, np.array(edges, np.uint64)).tolist()
+
+    def within(self, days: range) -> "Visits":
+        if not len(self.days) or (int(self.days.min()) in days and int(self.days.max()) in days):
+            return self
+        return self.take(np.flatnonzero((self.days >= days.start) & (self.days < days.stop)))
 
     def entries(self) -> Entries:
         lengths = self.tokens.lengths
@@ -70,40 +82,50 @@ class Visits(NamedTuple):
             values,
         )
 
-    def packed(self, parts: Iterable[tuple[int, int]]) -> Iterator[pa.RecordBatch]:
-        """A one-row batch for each range of visits. A key is left out where its id can give it again."""
+    def packed(self, edges: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        """A one-row batch for each range of keys. A key is left out where its id can give it again."""
         first, ids = self.days.min(keepdims=True), self.ids
         small = {"days": self.days - first, "events": self.events, "sizes": self.tokens.lengths}
         small = {
             name: _narrowed(v) for name, v in (small | ({"id_sizes": ids.lengths} if ids else {})).items()
         }
-        for start, stop in parts:
-            items = slice(self.tokens.starts[start], self.tokens.starts[stop])
-            columns = {
-                "visits": np.array([stop - start]),
-                "first_day": first,
-                "tokens": self.tokens.items[items],
-            }
-            columns |= {"counts": self.counts[items], "values": self.values[items]}
+        for start, stop in pairwise(self.places(edges)):
+            marked = np.append(np.arange(start, stop, _MARK_EVERY), stop)
+            marks = np.stack(
+                [marked, self.tokens.starts[marked], ids.starts[marked] if ids else marked], axis=1
+            )
+            items, text = slice(*marks[[0, -1], 1]), slice(*marks[[0, -1], 2])
+            columns = {"marks": (marks - marks[0]).ravel(), "marked_keys": self.keys[marked[:-1]] & LOW_32}
+            columns |= {"tokens": self.tokens.items[items], "counts": self.counts[items]}
+            columns |= {"values": self.values[items], "first_day": first}
             columns |= {name: v if len(v) == 1 else v[start:stop] for name, v in small.items()}
-            if ids:
-                columns["ids"] = ids.items[ids.starts[start] : ids.starts[stop]]
-            else:
-                columns["keys"] = self.keys[start:stop]
-            yield pack_vectors(columns)
+            yield pack_vectors(columns | ({"ids": ids.items[text]} if ids else {"keys": self.keys[text]}))
 
     @classmethod
-    def unpacked(cls, batch: pa.RecordBatch) -> "Visits":
+    def unpacked(cls, batch: pa.RecordBatch, low: int, high: int) -> "Visits":
+        """The visits `between` two edges. Marks spare it the unpacking of most others."""
         own = unpack_vectors(batch)
+        first, last = np.searchsorted(own["marked_keys"], np.array([low, high], np.uint64)).tolist()
+        rows, items, text = map(slice, *own["marks"].reshape(-1, 3)[[max(first - 1, 0), last]].tolist())
 
         def widened(name: str) -> np.ndarray:
-            return np.full(own["visits"][0], own[name], np.int32)
+            values = own[name]
+            return np.full(rows.stop - rows.start, values if len(values) == 1 else values[rows], np.int32)
 
-        ids = Rows.from_lengths(widened("id_sizes"), own["ids"]) if "ids" in own else None
-        keys = keys_of(ids.text()) if ids else own["keys"]
-        tokens = Rows.from_lengths(widened("sizes"), own["tokens"])
-        days = widened("days") + own["first_day"]
-        return cls(keys, days, widened("events"), tokens, own["counts"], own["values"], ids)
+        ids = Rows.from_lengths(widened("id_sizes"), own["ids"][text]) if "ids" in own else None
+        keys = keys_of(ids.text()) if ids else own["keys"][rows]
+        tokens, days = (
+            Rows.from_lengths(widened("sizes"), own["tokens"][items]),
+            widened("days") + own["first_day"],
+        )
+        return cls(
+            keys, days, widened("events"), tokens, own["counts"][items], own["values"][items], ids
+        ).between(low, high)
+
+
+def edge_of(shard: int, shards: int) -> int:
+    """The least low half of a key in a shard."""
+    return -(-(shard << 32) // shards)
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Regroups the converters' feature rows from shards to campaigns, so that one task can fit a block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from lookalike.data.bundles import Folder, Part, part, read_part
 from lookalike.data.rows import Rows
 from lookalike.data.store import Manifest, Store
+from lookalike.pipeline.batching import groups_of
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.features import features
 from lookalike.pipeline.seeds import blocks_of, seeds
@@ -21,21 +22,6 @@ from lookalike.scorers.panel import value_weights
 _BYTES_PER_ENTRY = 20
 _COPIED_BELOW = 1 / 4
 """A group that needs a larger share of all rows reads the shards themselves."""
-
-
-def groups_of(
-    campaigns: Sequence[int], volumes: Sequence[float] | np.ndarray, most: float
-) -> list[list[int]]:
-    """Runs of campaigns whose volumes (by campaign number) add up to `most`, or single ones above it."""
-    groups: list[list[int]] = []
-    total = np.inf
-    for campaign in campaigns:
-        if total + volumes[campaign] > most:
-            groups.append([])
-            total = 0
-        groups[-1].append(campaign)
-        total += volumes[campaign]
-    return groups
 
 
 def converters(cutoff: Cutoff) -> Manifest:

@@ -16,8 +16,9 @@ from lookalike.data.store import Manifest, Store
 from lookalike.errors import ConfigError, InputError
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.ingest import attribute_columns
+from lookalike.pipeline.spreading import spread
 
-_BYTES_PER_ENTRY, _BYTES_PER_USER = 130, 4000
+_BYTES_PER_ENTRY, _BYTES_PER_USER = 70, 4000
 
 
 def clauses_of(shape: Shape) -> list[vocabulary.Clause]:
@@ -60,8 +61,8 @@ def features(cutoff: Cutoff) -> Manifest:
                 f"There are {len(table):,} features; the limit is {limits.FEATURES:,}. Map fewer columns."
             )
         tokens, names = vocabulary.number_features(table, never_use, private, clauses)
-        logs = events.slices(days, count) if config.events else [None] * count
         with scratch(cutoff.store) as passing:
+            logs = spread(cutoff.engine, passing, events, days, count) if config.events else [None] * count
             task = partial(_shard, folder, passing.write_arrays(vars(tokens)), len(names), days)
             built, holders = cutoff.engine.map_sum(
                 task, list(zip(logs, users.slices(ALWAYS, count), strict=True))

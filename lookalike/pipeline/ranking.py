@@ -17,7 +17,7 @@ from lookalike.data.rows import Rows, interleaved
 from lookalike.data.store import Store
 from lookalike.errors import GateError
 from lookalike.pipeline import models, tables
-from lookalike.pipeline.converters import groups_of
+from lookalike.pipeline.batching import groups_of
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.seeds import rules_for, seeds
 from lookalike.pipeline.stored_users import ShardRef, StoredUsers

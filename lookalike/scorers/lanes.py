@@ -13,10 +13,9 @@ from numba import types
 from numba.core import cgutils
 
 from lookalike.data.jit import intrinsic
-from lookalike.scorers.vectors import LANES, NARROW, WORD, Code, vector
+from lookalike.scorers.vectors import LANES, NARROW, WORD, Code
 
-MASK_ITEMS = LANES // 32
-AHEAD = 32
+_AHEAD = 16
 """How many rows before its turn a row is fetched."""
 
 
@@ -55,7 +54,7 @@ def gather(
             total = cgutils.alloca_once_value(builder, code.load(target))
             with code.loop(5, 6) as (at, _):
                 if far.literal_value:
-                    code.fetch(code.row(2, code.later_pick(3, at, AHEAD // 2), lanes, whole=True), lanes)
+                    code.fetch(code.row(2, code.later_pick(3, at, _AHEAD), lanes, whole=True), lanes)
                 term = code.load(code.row(2, code.pick(3, at), lanes, whole=True))
                 code.add(total, code.scaled(term, code.item(4, at)))
             builder.store(builder.load(total), target, align=4)
@@ -74,63 +73,12 @@ def scatter(
         for lanes in code.widths(2):
             term = code.load(code.row(0, code.integer(1), lanes))
             with code.loop(5, 6) as (at, _):
-                code.fetch(code.row(2, code.later_pick(3, at, AHEAD // 2), lanes, whole=True), lanes)
+                code.fetch(code.row(2, code.later_pick(3, at, _AHEAD), lanes, whole=True), lanes)
                 code.add(
                     code.row(2, code.pick(3, at), lanes, whole=True), code.scaled(term, code.item(4, at))
                 )
 
     return types.void(source, row, matrix, picks, scales, start, stop), emit
-
-
-@intrinsic
-def can_expand(_: Any) -> Any:
-    """Whether the processor spreads packed values over a vector in one step, as AVX-512 does."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.get_constant(types.boolean, "+avx512f" in context.codegen().magic_tuple()[2])
-
-    return types.boolean(), emit
-
-
-def _expanded(code: Code, masked: Any, lane: int) -> Any:
-    """`NARROW` lanes, from `lane` on, of the packed row that starts with its mask at `masked`."""
-    builder, bits = code.builder, ir.VectorType(ir.IntType(1), NARROW)
-    kind = ir.FunctionType(vector(NARROW), [masked.type, bits, vector(NARROW)])
-    expand = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.expandload.v16f32")
-    mask = code.load(builder.bitcast(masked, WORD.as_pointer()))
-    before = builder.ctpop(builder.and_(mask, WORD((1 << lane) - 1)))
-    own = builder.bitcast(builder.trunc(builder.lshr(mask, WORD(lane)), ir.IntType(NARROW)), bits)
-    return builder.call(
-        expand, [builder.gep(masked, [builder.add(before, WORD(MASK_ITEMS))]), own, vector(NARROW)(None)]
-    )
-
-
-@intrinsic
-def gather_packed(
-    _: Any, out: Any, row: Any, packed: Any, picks: Any, scales: Any, start: Any, stop: Any, first: Any
-) -> Any:
-    """As `gather`, where a pick is the place of a mask that is followed by the values of its lanes.
-
-    `scales` may be None. `picks` begins at item `first`, and must go on for `AHEAD` items after `stop`.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        code = Code(context, builder, signature, values)
-        for lanes in code.widths(0):
-            target = builder.bitcast(code.row(0, code.integer(1), lanes), vector(NARROW).as_pointer())
-            places = [builder.gep(target, [WORD(line)]) for line in range(lanes // NARROW)]
-            totals = [cgutils.alloca_once_value(builder, code.load(place)) for place in places]
-            with code.loop(5, 6) as (at, _):
-                pick = builder.sub(at, code.integer(7))
-                code.fetch(code.address(2, code.pick(3, builder.add(pick, WORD(AHEAD)))), lanes)
-                masked = code.address(2, code.pick(3, pick))
-                for line, total in enumerate(totals):
-                    term = _expanded(code, masked, line * NARROW)
-                    code.add(total, term if scales == types.none else code.scaled(term, code.item(4, at)))
-            for place, total in zip(places, totals, strict=True):
-                builder.store(builder.load(total), place, align=4)
-
-    return types.void(out, row, packed, picks, scales, start, stop, first), emit
 
 
 @intrinsic

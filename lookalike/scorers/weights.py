@@ -10,22 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.data.jit import kernel
-from lookalike.data.memory import count_bits, prefetch, set_word, word_at
+from lookalike.data.memory import count_bits, prefetch, set_word
 from lookalike.data.rows import Rows
 from lookalike.scorers.base import Arrays
-from lookalike.scorers.lanes import (
-    AHEAD,
-    LANES,
-    MASK_ITEMS,
-    can_expand,
-    gather_packed,
-    lowest_bit,
-    new_tile,
-    width_for,
-)
+from lookalike.scorers.lanes import LANES, new_tile, width_for
+from lookalike.scorers.packed_lanes import AHEAD, MASK_ITEMS, can_expand, gather_packed
 
-_FULL_FROM = 8
-"""Without the processor's help in unpacking, a row with this many weights is faster to add in full."""
+_FULL_FROM = 1 / 16
+"""Without the processor's help in unpacking, a row with weights in this share of its lanes is stored in full."""
 _RUN = 4096
 
 
@@ -83,7 +75,7 @@ def _mark(masks: np.ndarray, tokens: np.ndarray, lane: int) -> None:
 def _lay_out(masks: np.ndarray, width: int) -> tuple[np.ndarray, int]:
     where, used = np.zeros(len(masks) + 1, np.uint32), MASK_ITEMS
     for token in range(len(masks)):
-        if not can_expand() and count_bits(masks[token]) >= _FULL_FROM:
+        if not can_expand() and count_bits(masks[token]) >= _FULL_FROM * width:
             masks[token] = ~np.uint64(0) >> np.uint64(LANES - width)
         if masks[token]:
             where[token + 1] = used
@@ -127,35 +119,7 @@ def _add_rows(
             picks[at] = where[np.uint32(run[at] + 1)]
         while row < len(tile):
             start, stop = max(starts[row], first), min(starts[row + 1], first + _RUN)
-            if can_expand():
-                gather_packed(tile, row, packed, picks, scales, start, stop, first)
-            else:
-                _add_plainly(tile[row], packed, picks, scales, start, stop, first)
+            gather_packed(tile, row, packed, picks, scales, start, stop, first)
             if starts[row + 1] > stop:
                 break
             row += 1
-
-
-@kernel
-def _add_plainly(
-    sums: np.ndarray,
-    packed: np.ndarray,
-    picks: np.ndarray,
-    scales: np.ndarray | None,
-    start: int,
-    stop: int,
-    first: int,
-) -> None:
-    """What `gather_packed` does, with the same sums in the same order, for any processor."""
-    for at in range(start, stop):
-        for line in range(0, len(sums), 16):
-            prefetch(packed, picks[at - first + AHEAD] + line)
-        mask, item = word_at(packed, picks[at - first]), np.uint64(picks[at - first] + MASK_ITEMS)
-        scale = np.float32(1) if scales is None else scales[at]
-        if count_bits(mask) == len(sums):
-            for lane in range(np.uint64(len(sums))):
-                sums[lane] += packed[item + lane] * scale
-        else:
-            while mask:
-                sums[lowest_bit(mask)] += packed[item] * scale
-                mask, item = mask & (mask - np.uint64(1)), item + np.uint64(1)

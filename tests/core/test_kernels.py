@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from support import QUICK, SEEDS
 
 from lookalike.audiences import cuts
 from lookalike.audiences.top import best_rows
@@ -17,12 +18,13 @@ from lookalike.data.logs import Log
 from lookalike.data.pieces import Reducer
 from lookalike.data.rows import Rows
 from lookalike.data.store import Store
+from lookalike.data.visits import VALUE_UNIT
+from lookalike.engines.local import LocalEngine
+from lookalike.pipeline.spreading import spread
+from lookalike.progress import Progress
 from lookalike.scorers import minhash
 from lookalike.scorers.lanes import LANES, as_tile
 from lookalike.scorers.weights import Weights
-
-QUICK = settings(derandomize=True, deadline=None, max_examples=30, database=None)
-SEEDS = st.integers(0, 2**32 - 1)
 
 
 def plain_key(text, salt=0):
@@ -47,6 +49,16 @@ def test_keys(texts, salt):
         ]
 
 
+def test_keys_of_many_chunks_of_any_length():
+    random = np.random.default_rng(0)
+    texts = [random.bytes(size).hex()[:size] for size in random.integers(40, size=3000)]
+    column = pa.chunked_array(
+        [pa.array(texts)[start:stop] for start, stop in ((0, 1), (1, 1), (1, 1400), (1400, 3000))]
+    )
+    assert hashing.keys_of(column, 5).tolist() == [plain_key(text, 5) for text in texts]
+    assert Rows.of_text(column).text().to_pylist() == texts
+
+
 @pytest.mark.parametrize("distinct", [1, 50, 400_000])
 def test_encode_and_locate(distinct):
     keys = np.random.default_rng(0).integers(distinct, size=300_000).astype(np.uint64) << np.uint64(20)
@@ -55,6 +67,38 @@ def test_encode_and_locate(distinct):
     assert np.array_equal(keys[firsts][codes], keys)
     assert np.array_equal(hashing.locate(keys[firsts], keys), codes)
     assert (hashing.locate(keys[firsts], keys + np.uint64(1)) == -1).all()
+
+
+@pytest.mark.parametrize("shards", [3, 129, 5000])
+def test_a_spread_log_gives_each_shard_its_own_rows(tmp_path, shards):
+    random, store = np.random.default_rng(shards), Store(str(tmp_path))
+    rows = {
+        "user_id": random.integers(20_000, size=60_000).astype(str),
+        "day": random.integers(5, size=60_000),
+    }
+    table = pa.table(rows | {"f0": np.arange(60_000).astype(str), "value": random.integers(9, size=60_000)})
+    reduce = Reducer(Folder.fresh(store, "events"), "events", ("page",), np.zeros(0, np.uint64), True)
+    log = Log(store, ("page",), [[reduce(table[:100]), reduce(table[100:])]])
+    engine = LocalEngine(700_400_000, Progress())  # so little memory that a range takes several tasks
+    found = [
+        own.entries() for own in spread(engine, Folder.fresh(store, "scratch"), log, range(1, 4), shards)
+    ]
+    kept = table.filter((rows["day"] >= 1) & (rows["day"] < 4))
+    keys, tokens = hashing.keys_of(kept["user_id"]), hashing.keys_of(kept["f0"], hashing.key_of("page"))
+    columns = (
+        hashing.shard_of(keys, shards),
+        keys,
+        kept["day"].to_numpy(),
+        tokens,
+        kept["value"].to_numpy() * VALUE_UNIT,
+    )
+    assert sorted(zip(*(column.tolist() for column in columns), strict=True)) == sorted(
+        (shard, *row)
+        for shard, own in enumerate(found)
+        for row in zip(
+            *(column.tolist() for column in (own.keys, own.days, own.tokens, own.values)), strict=True
+        )
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
