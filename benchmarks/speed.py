@@ -18,7 +18,7 @@ import scipy.sparse as sp
 import lookalike
 from benchmarks import interfaces, script, spark_speed
 from benchmarks.generate import AS_OF, NEXT_DAY, Shape
-from benchmarks.measure import Lines, before_the_last_day, best_of, fresh_log, process, run
+from benchmarks.measure import Cost, Lines, before_the_last_day, best_of, fresh_log, process, run
 from benchmarks.tables import table
 from lookalike.config import SCORERS
 from lookalike.data.bundles import read_arrays
@@ -33,16 +33,19 @@ from lookalike.scorers.weights import Weights
 M2M = ("--scorer", "m2m", "--no-holdout")
 
 
+def _script(config: Path, work: Path) -> Cost:
+    return process("benchmarks.script", config.parent, NEXT_DAY, work / "script.parquet")
+
+
 def daily(work: Path, shape: Shape) -> Lines:
-    """The best of two runs each, but for the default run."""
-    config, firsts, nexts = fresh_log(work, shape), [], []
-    peer = min(
-        process("benchmarks.script", config.parent, NEXT_DAY, work / "script.parquet") for _ in range(2)
-    )
-    for _ in range(2):
+    """The best of three, in turns with the peer. A default run stands against the better peer of two around it."""
+    config, peers, firsts, nexts = fresh_log(work, shape), [], [], []
+    for _ in range(3):
+        peers.append(_script(config, work))
         with before_the_last_day(fresh_log(work, shape)):
             firsts.append(run(config, *M2M))
         nexts.append(run(config, *M2M, as_of=NEXT_DAY))
+    peer = min(peers)
     ours, keys = lookalike.audience(config).to_arrow(), ["campaign_id", "user_id"]
     same = len(
         ours.select(keys).join(
@@ -54,17 +57,15 @@ def daily(work: Path, shape: Shape) -> Lines:
         yield label, cost, peer, f"{peer.seconds / cost.seconds:.2f}× as fast"
     with before_the_last_day(fresh_log(work, shape)):
         first = run(config)
-    for label, cost in (
-        ("Default run, empty store", first),
-        ("Default run, next day", run(config, as_of=NEXT_DAY)),
-    ):
+    second, peer = run(config, as_of=NEXT_DAY), min(peers[-1], _script(config, work))
+    for label, cost in (("Default run, empty store", first), ("Default run, next day", second)):
         yield label, cost, peer, f"{cost.seconds / peer.seconds:.2f}× the time"
 
 
 def settled(work: Path, shape: Shape) -> Lines:
     """A job that also ran a holdout window ago has the models that today's run judges and learns from."""
     config = fresh_log(work, shape)
-    peer = process("benchmarks.script", config.parent, NEXT_DAY, work / "script.parquet")
+    peer = _script(config, work)
     run(config, "--no-holdout", as_of=NEXT_DAY - timedelta(days=7))
     cost = run(config, as_of=NEXT_DAY)
     yield "Default run, a week after another", cost, peer, f"{cost.seconds / peer.seconds:.2f}× the time"

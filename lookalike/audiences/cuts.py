@@ -15,7 +15,8 @@ from lookalike.data.rows import Rows, starts_of
 
 MARGIN = 6.0
 """In standard deviations. If a cut-off still misses a window, the pass is made again without windows."""
-_MOST_PLACES = 100_000
+_LONGEST_RUN = 32
+"""Of words that look equal without their last bits, and are left to an insertion sort."""
 
 
 def windows(
@@ -79,12 +80,11 @@ def merge(cuts: np.ndarray, scores: Rows, keys: np.ndarray, above: np.ndarray, b
 
 def _nearly_sorted(words: np.ndarray) -> np.ndarray:
     """Sorting words that carry their places beats argsort, at the price of their last bits."""
-    if len(words) > _MOST_PLACES:
-        return words.argsort()
     places = np.uint64(2 ** len(words).bit_length() - 1)
     packed = words & ~places | np.arange(len(words), dtype=np.uint64)
     packed.sort()
-    return packed & places
+    crowded = (packed[_LONGEST_RUN:] ^ packed[:-_LONGEST_RUN] <= places).any()
+    return words.argsort() if crowded else packed & places
 
 
 @kernel

@@ -5,12 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from lookalike.engines.base import (
-    Engine,
-    Result,
-    Task,
-    single_threaded_blas,
-)
+from lookalike.engines.base import Engine, Result, Task, single_threaded_blas
 from lookalike.progress import Progress
 
 _LEAST_TASK_MEMORY = 150 * 10**6

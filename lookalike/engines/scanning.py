@@ -62,7 +62,11 @@ def gathered(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]
 
 def scan_file(scan: Scan, batch_rows: int, threads: int, file: File) -> list[Piece]:
     with connect(threads) if threads > 1 else _database(os.getpid()).cursor() as connection:
-        return list(map(scan.reduce, gathered(_result(connection, scan, file), batch_rows)))
+        try:
+            return list(map(scan.reduce, gathered(_result(connection, scan, file), batch_rows)))
+        except Exception:
+            _database.cache_clear()  # some errors leave a database unusable
+            raise
 
 
 def _result(connection: duckdb.DuckDBPyConnection, scan: Scan, file: File) -> Iterator[pa.RecordBatch]:

@@ -26,15 +26,16 @@ _CAMPAIGN = ("",)
 
 def log_of(space: Workspace, name: str) -> Log:
     """The reduced form of `events`, `conversions`, `users`, `impressions`, `seeds` or `suppressions`."""
-    if name not in space.logs:
-        settings = getattr(space.config, name)
-        if settings is None:
-            space.logs[name] = Log(space.store)
-        elif isinstance(settings, inputs.UserList):
-            space.logs[name] = _list(space, name, settings)
-        else:
-            space.logs[name] = _log(space, name, settings)
-    return space.logs[name]
+    with space.alone(name):
+        if name not in space.logs:
+            settings = getattr(space.config, name)
+            if settings is None:
+                space.logs[name] = Log(space.store)
+            elif isinstance(settings, inputs.UserList):
+                space.logs[name] = _list(space, name, settings)
+            else:
+                space.logs[name] = _log(space, name, settings)
+        return space.logs[name]
 
 
 def attribute_columns(space: Workspace) -> tuple[list[str], list[str]]:

@@ -25,7 +25,8 @@ class Block:
 
     @property
     def bytes(self) -> int:
-        return sum(bundle["ends"][-1] for bundle in self.bundles)
+        """Scorers keep copies of some tables beside the stored ones."""
+        return sum(bundle["ends"][-1] for bundle in self.bundles) * 3 // 2
 
 
 def assemble(

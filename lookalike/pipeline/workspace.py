@@ -78,9 +78,13 @@ class Workspace:
             _nested.set(outer + spent)
         self.seconds[stage] += spent - inner
 
+    def alone(self, name: str) -> threading.Lock:
+        """Held while something is made, so that another thread waits for it and does not make it again."""
+        return self._making.setdefault(name, threading.Lock())
+
     def cached(self, stage: str, inputs: Any, make: Callable[[Folder], Manifest], **about: Any) -> Manifest:
         key = self.key(stage, inputs)
-        with self._making.setdefault(key, threading.Lock()):
+        with self.alone(key):
             if (manifest := self.find(key)) is not None:
                 return manifest
             with self.working(stage) as folder:
@@ -88,7 +92,7 @@ class Workspace:
             return self.keep(key, result, seconds=time.perf_counter() - started, **about)
 
     def side_by_side(self, first: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
-        """Make stages at once, so that one's lone tasks do not leave cores idle. The logs must have been read.
+        """Make stages at once, so that one's lone tasks do not leave cores idle.
 
         An interrupt waits for the `others`, so the longest goes first.
         """

@@ -14,7 +14,7 @@ from lookalike.data.jit import kernel
 from lookalike.data.rows import Rows
 from lookalike.scorers import cold_start, solver, traits
 from lookalike.scorers.base import Arrays, Scorer, Users, derived
-from lookalike.scorers.lanes import as_tile, new_tile, width_for
+from lookalike.scorers.lanes import LANES, as_tile, new_tile, width_for
 from lookalike.scorers.panel import Panel
 from lookalike.scorers.solver import Examples, Gaussian
 
@@ -133,10 +133,13 @@ def best_penalty(examples: Examples, prior: Gaussian, steps: int) -> float:
     usable = np.flatnonzero((examples.weights > 0).any(axis=0))
     if not len(usable):
         return 1.0
-    width = width_for(len(usable) * len(PENALTIES))
-    count = width // len(PENALTIES)
-    lanes = np.resize(usable[np.linspace(0, len(usable) - 1, count).astype(int)], width)
-    penalties = np.resize(np.repeat(PENALTIES, count), width).astype(np.float32)
+    picks = np.linspace(0, len(usable) - 1, LANES // len(PENALTIES)).astype(int)
+    chosen, times = np.unique(usable[picks], return_counts=True)
+    count, width = len(chosen), width_for(len(chosen) * len(PENALTIES))
+    lanes, penalties = (
+        np.resize(chosen, width),
+        np.resize(np.repeat(PENALTIES, count), width).astype(np.float32),
+    )
     offsets, weights = examples.offsets.take(lanes, axis=1), examples.weights.take(lanes, axis=1)
     held, weights[::4] = weights[::4].copy(), 0
     trial = Examples(examples.features, examples.values, offsets, weights)
@@ -150,9 +153,8 @@ def best_penalty(examples: Examples, prior: Gaussian, steps: int) -> float:
     moves = (solver.logits_of(trial, fitted) - offsets)[::4]
     losses = np.min(
         [
-            solver.log_loss(offsets[::4] + scale * moves, held)[: count * len(PENALTIES)]
-            .reshape(-1, count)
-            .sum(axis=1)
+            solver.log_loss(offsets[::4] + scale * moves, held)[: count * len(PENALTIES)].reshape(-1, count)
+            @ times
             for scale in (0.4, 0.7, 1, 1.4)
         ],
         axis=0,

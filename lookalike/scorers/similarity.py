@@ -1,28 +1,49 @@
 """Scoring by seed similarity. The seeds reduce to a bucket × campaign table, so no pair is ever formed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from lookalike.data.jit import kernel
-from lookalike.data.rows import Rows
+from lookalike.data.rows import Rows, starts_of
 from lookalike.scorers.base import Arrays, Scorer
 from lookalike.scorers.baselines import Random
 from lookalike.scorers.minhash import Buckets, signed
 from lookalike.scorers.weights import Weights
 
-_FIRST_BANDS = 12
+Seeds = tuple[np.ndarray, np.ndarray]
+_FIRST_BANDS, _BATCH_CELLS = 12, 9_000_000
 
 
-def bucket_table(campaigns: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
+def bucket_table(campaigns: Iterable[Seeds]) -> Arrays:
     """From each campaign's seed signatures and what each seed counts for."""
-    usable = [(signatures[signed(signatures)], worth[signed(signatures)]) for signatures, worth in campaigns]
-    buckets = Buckets.of(np.concatenate([signatures for signatures, _ in usable]))
-    space, columns, first = np.zeros(len(buckets.keys)), [], 0
-    for _, worth in usable:
-        columns.append(_add_up(buckets.codes[first : first + len(worth)], worth, space))
-        first += len(worth)
-    return {"buckets": buckets.keys, **Weights.from_columns(len(space), columns).arrays("similarity")}
+    batches = list(map(_reduced, _batched(campaigns)))
+    keys, columns = batches[0]
+    if len(batches) > 1:
+        keys, columns = np.concatenate([own for own, _ in batches]), []
+        keys.sort()
+        keys = keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
+        for own, reduced in batches:
+            places = _places(keys, own)
+            columns += [(places[tokens], sums) for tokens, sums in reduced]
+    return {"buckets": keys, **Weights.from_columns(len(keys), columns).arrays("similarity")}
+
+
+def _batched(campaigns: Iterable[Seeds]) -> Iterator[list[Seeds]]:
+    batch: list[Seeds] = []
+    for signatures, worth in campaigns:
+        if sum(own.size for own, _ in batch) > _BATCH_CELLS:
+            yield batch
+            batch = []
+        batch.append((signatures[signed(signatures)], worth[signed(signatures)]))
+    yield batch
+
+
+def _reduced(batch: list[Seeds]) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    buckets = Buckets.of(np.concatenate([signatures for signatures, _ in batch]))
+    space, edges = np.zeros(len(buckets.keys)), starts_of([len(worth) for _, worth in batch])
+    own = np.split(buckets.codes, edges[1:-1])
+    return buckets.keys, [_add_up(codes, worth, space) for codes, (_, worth) in zip(own, batch, strict=True)]
 
 
 @kernel

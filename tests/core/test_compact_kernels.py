@@ -17,7 +17,7 @@ from support import QUICK, SEEDS
 from lookalike.data.files.tidying import tidied
 from lookalike.data.files.values import as_text
 from lookalike.data.rows import Rows
-from lookalike.scorers import solver
+from lookalike.scorers import similarity, solver
 from lookalike.scorers.counting import Converters, Counter
 from lookalike.scorers.information import exclusive
 from lookalike.scorers.latent import rows_of
@@ -115,6 +115,23 @@ def test_numbered_buckets_are_the_signatures(seed, bands):
     buckets = Buckets.of(signatures.copy())
     assert np.array_equal(buckets.keys[buckets.codes], signatures + (np.arange(bands, dtype=np.uint64) << 32))
     assert np.array_equal(buckets.keys, np.unique(buckets.keys))
+
+
+@pytest.mark.parametrize("cells", [0, 50, 10**6])
+def test_a_bucket_table_is_the_same_in_any_batches(monkeypatch, cells):
+    monkeypatch.setattr(similarity, "_BATCH_CELLS", cells)
+    random = np.random.default_rng(0)
+    seeds = [
+        (random.integers(9, size=(size, 4)).astype(np.uint32), random.random(size)) for size in (5, 0, 20, 9)
+    ]
+    table = similarity.bucket_table(iter(seeds))
+    found = Weights.load(table, "similarity").of_tokens(np.arange(len(table["buckets"])))
+    expected = [
+        [worth @ (own[:, key >> 32] == key % 2**32) for own, worth in seeds]
+        for key in table["buckets"].tolist()
+    ]
+    assert found[:, :4] == pytest.approx(np.array(expected), rel=1e-6)
+    assert found.sum() == pytest.approx(4 * sum(worth.sum() for _, worth in seeds))
 
 
 def test_refining_reaches_each_rows_posterior_mode():
