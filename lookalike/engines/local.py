@@ -1,14 +1,26 @@
 """The local engine: DuckDB for queries, and threads over kernels that release the GIL."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+
 from lookalike.engines.base import Engine, Result, Task, single_threaded_blas
 from lookalike.progress import Progress
 
 _LEAST_TASK_MEMORY = 150 * 10**6
+_ROOMY = 2 * 10**9
+"""With less to work in, freed memory is returned after each round of tasks, though getting it again takes time."""
+
+
+def _give_back_memory() -> None:
+    """Allocators keep hundreds of megabytes for the threads that freed them."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class LocalEngine(Engine):
@@ -36,6 +48,8 @@ class LocalEngine(Engine):
             for result in pool.map(run, tasks):
                 results.append(result)
                 self.progress.finish_tasks(1)
+        if self.memory < _ROOMY:
+            _give_back_memory()
         return results
 
     def _threads(self, tasks: int) -> int:
