@@ -42,12 +42,10 @@ class Eligibility:
         everywhere = members.campaigns == EVERY_CAMPAIGN
         self.reachable = np.ones(len(met), bool)
         self.reachable[members.users[everywhere]] = False
-        own, self._filtered = members.pick(~everywhere), everywhere.any() or rules.clauses.any()
+        own = members.pick(~everywhere)
         self.barred = own.pick(own.flags & rules.barring[own.campaigns] != 0)
 
     def _in_pool(self, users: np.ndarray | slice, clauses: np.ndarray | np.uint64) -> np.ndarray:
-        if not self._filtered:
-            return np.ones(len(self.met) if isinstance(users, slice) else len(users), bool)
         return self.reachable[users] & (self.met[users] & clauses == clauses)
 
     def counts(self) -> np.ndarray:

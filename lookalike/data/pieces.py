@@ -17,7 +17,7 @@ from lookalike.data.bundles import Bundle, Folder, Part, part
 from lookalike.data.files.tidying import tidied
 from lookalike.data.hashing import encode, key_of, keys_of, locate
 from lookalike.data.rows import Rows, chunks_of, spans_of, tally
-from lookalike.data.visits import VALUE_UNIT, Visits, edge_of
+from lookalike.data.visits import VALUE_UNIT, Visits, edge_of, ranges_met
 from lookalike.errors import InputError
 
 _PART_ROWS, _LEAST_PART_ROWS = 200_000, 6000
@@ -126,4 +126,4 @@ def parts_for(piece: Piece, shard: int, shards: int) -> list[Part]:
     if piece["rows"] is None:
         return []
     parts = len(piece["rows"]["ends"]) - 1
-    return [part(piece["rows"], i) for i in range(shard * parts // shards, -(-(shard + 1) * parts // shards))]
+    return [part(piece["rows"], i) for i in ranges_met(shard, shards, parts)]

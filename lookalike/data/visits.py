@@ -128,6 +128,11 @@ def edge_of(shard: int, shards: int) -> int:
     return -(-(shard << 32) // shards)
 
 
+def ranges_met(shard: int, shards: int, ranges: int) -> range:
+    """Which of so many equal ranges of keys a shard has a share in."""
+    return range(shard * ranges // shards, -(-(shard + 1) * ranges // shards))
+
+
 def _narrowed(values: np.ndarray) -> np.ndarray:
     """In as few bytes as hold the largest, and only once if all are the same."""
     most = values.max()

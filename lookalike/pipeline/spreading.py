@@ -9,7 +9,7 @@ from functools import partial
 
 from lookalike.data.bundles import Bundle, Folder, Part, part
 from lookalike.data.logs import Log, Slice
-from lookalike.data.visits import Visits, edge_of
+from lookalike.data.visits import Visits, edge_of, ranges_met
 from lookalike.engines import Engine
 from lookalike.pipeline.batching import groups_of
 
@@ -28,8 +28,7 @@ def spread(engine: Engine, folder: Folder, log: Log, days: range, shards: int) -
         ranges = _finer(engine, folder, ranges, min(_FINER, shards // len(ranges)))
 
     def parts(shard: int) -> list[Part]:
-        met = ranges[shard * len(ranges) // shards : -(-(shard + 1) * len(ranges) // shards)]
-        return [where for own in met for where in own.parts]
+        return [where for i in ranges_met(shard, shards, len(ranges)) for where in ranges[i].parts]
 
     return [Slice(log.store, parts(shard), shard, shards, days) for shard in range(shards)]
 

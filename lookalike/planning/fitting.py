@@ -13,6 +13,7 @@ from lookalike.data.bundles import Folder, Part, part
 from lookalike.data.campaigns import Campaign, CampaignTable
 from lookalike.data.logs import ALWAYS
 from lookalike.data.store import Manifest
+from lookalike.data.visits import ranges_met
 from lookalike.pipeline.cutoff import Cutoff
 from lookalike.pipeline.expansion import expansion
 from lookalike.pipeline.features import features
@@ -120,7 +121,7 @@ def _blocks(
     logs = (cutoff.log(name).slices(ALWAYS, count) for name in ("users", "suppressions"))
     shards = list(map(Shard, users, map(list, offers), *logs, viewings(cutoff, count)))
     totals = cutoff.engine.map_sum(pricing.promises, shards)[1] if pricing.explored else np.zeros(0)
-    met = [range(shard * blocks // count, -(-(shard + 1) * blocks // count)) for shard in range(count)]
+    met = [ranges_met(shard, count, blocks) for shard in range(count)]
     written = cutoff.engine.map(
         partial(pricing.write, folder, blocks, totals), list(zip(shards, met, strict=True))
     )

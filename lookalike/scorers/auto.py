@@ -54,10 +54,13 @@ def _relative(tile: np.ndarray, floor: float) -> np.ndarray:
 class LoneList(Scorer):
     """The `m2m` term by itself: the log of a user's summed IV over the pool's mean."""
 
-    def score(self, block: Arrays) -> np.ndarray:
+    def _usual(self, block: Arrays) -> np.ndarray:
         shares = self.shared["shares"]
         everything = Rows(np.array([0, len(shares)]), np.arange(len(shares), dtype=np.int32))
-        usual = derived(block, "usual", lambda: block_values(everything, block, self.shared, shares))
+        return block_values(everything, block, self.shared, shares)
+
+    def score(self, block: Arrays) -> np.ndarray:
+        usual = derived(block, "usual", lambda: self._usual(block))
         tile = block_values(self.users.features, block, self.shared)
         tile *= 1 / np.maximum(np.abs(usual), np.float32(1e-20))
         return _relative(tile, _M2M_FLOOR)
