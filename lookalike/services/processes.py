@@ -1,6 +1,7 @@
 """Starts servers, watches them, and stops them with everything they started."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -14,6 +15,7 @@ from lookalike.errors import ConfigError, LookalikeError
 
 HOST = "127.0.0.1"
 GRACE_SECONDS = 15
+KILL_SECONDS = 30
 
 
 class ServiceError(LookalikeError):
@@ -78,19 +80,23 @@ class Processes:
 
     def stop(self) -> None:
         """Airflow's tasks start sessions of their own, so signalling a process group would miss them."""
-        family = [member for process in self.running.values() for member in _family(process)]
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.terminate()
-        deadline = time.monotonic() + GRACE_SECONDS
-        while any(map(_alive, family)) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+        family = self._family(set())
+        _signal(family, signal.SIGTERM, GRACE_SECONDS)
+        # A worker that is seeing a task out ignores the request, and any process may have started others since.
+        _signal(self._family(family), signal.SIGKILL, KILL_SECONDS)
         for process in self.running.values():
             process.wait()
         self.running.clear()
+
+    def _family(self, known: set[psutil.Process]) -> set[psutil.Process]:
+        """The `known`, each server's session, which outlives a server that crashed, and all that descends from them."""
+        sessions = {leader.pid for leader in self.running.values()}
+        family = set()
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process in known or os.getsid(process.pid) in sessions:
+                    family |= {process, *process.children(recursive=True)}
+        return family
 
     def _log(self, name: str) -> Path:
         return self.logs / f"{name}.log"
@@ -101,14 +107,14 @@ class Processes:
         return ServiceError(f"{name} stopped with status {status}. The end of {self._log(name)}:\n{ending}")
 
 
-def _family(leader: "subprocess.Popen[bytes]") -> set[psutil.Process]:
-    """A server's session, which outlives a server that crashed, and all that descends from it."""
-    family = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if os.getsid(process.pid) == leader.pid:
-                family |= {process, *process.children(recursive=True)}
-    return family
+def _signal(family: set[psutil.Process], number: signal.Signals, seconds: float) -> None:
+    """Send the signal, and wait up to `seconds` for them to end. Even a killed process takes time to."""
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.send_signal(number)
+    deadline = time.monotonic() + seconds
+    while any(map(_alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _alive(process: psutil.Process) -> bool:

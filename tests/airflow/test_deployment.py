@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -85,3 +86,33 @@ def test_a_server_that_dies_is_reported_and_its_children_are_stopped(tmp_path):
     child = psutil.Process(int(str(raised.value).split()[-1]))
     processes.stop()
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+
+
+STUBBORN = """
+import os, signal, subprocess, sys, time
+
+def start_another(*_):
+    print(subprocess.Popen(["sleep", "300"], start_new_session=True).pid, flush=True)
+
+if os.fork() == 0:
+    signal.signal(signal.SIGTERM, start_another if sys.argv[1] == "starts another" else signal.SIG_IGN)
+    slow_to_free = b"x" * 300_000_000
+    print(os.getpid(), flush=True)
+time.sleep(300)
+"""
+
+
+@pytest.mark.parametrize(("reaction", "count"), [("ignores it", 1), ("starts another", 2)])
+def test_stopping_returns_only_once_a_worker_that_outlives_sigterm_is_gone(
+    tmp_path, monkeypatch, reaction, count
+):
+    monkeypatch.setattr("lookalike.services.processes.GRACE_SECONDS", 1)
+    processes = Processes(dict(os.environ), tmp_path)
+    processes.start("server", [sys.executable, "-c", STUBBORN, reaction])
+    processes.wait_until((tmp_path / "server.log").read_text, "The worker")
+    processes.stop()
+    started = {int(pid) for pid in (tmp_path / "server.log").read_text().split()}
+    assert len(started) == count
+    for pid in started:
+        with suppress(psutil.NoSuchProcess):
+            assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
