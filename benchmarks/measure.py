@@ -16,10 +16,18 @@ Lines = Iterator[tuple[str, object, object, str]]
 """Rows of a table: the work, our figure, the peer's, and their ratio."""
 
 _MEASURING = """
-import resource, subprocess, sys, time
+import contextlib, psutil, re, resource, subprocess, sys, threading, time
+peaks = {}
+def watch():
+    while not time.sleep(0.2):
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(OSError, TypeError), open(f"/proc/{child.pid}/status") as status:
+                peaks[child.pid] = int(re.search("VmHWM:(.*)kB", status.read())[1])
+threading.Thread(target=watch, daemon=True).start()
 started = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(status, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+seconds, largest = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(status, seconds, largest + sum(sorted(peaks.values())[:-1]))
 """
 """A small process in between, since Linux counts the peak memory of a process's parent as its own."""
 
@@ -27,7 +35,7 @@ print(status, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
-    """Peak resident memory, mapped files included."""
+    """The sum of each process's peak resident memory, mapped files included."""
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"

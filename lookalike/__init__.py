@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lookalike.api.forget import forget as forget
     from lookalike.api.init import init as init
     from lookalike.api.jobs import open_job as open_job
+    from lookalike.api.libraries import second_process as second_process
     from lookalike.api.plan import admit as admit
     from lookalike.api.plan import plan as plan
     from lookalike.api.report import report as report
@@ -56,6 +57,7 @@ _HOMES = {
     "plan": "api.plan",
     "report": "api.report",
     "run": "api.run",
+    "second_process": "api.libraries",
     "stored_report": "api.report",
     "track": "api.stored",
     "warm_up": "api.warm_up",

@@ -1,24 +1,20 @@
 """The whole job for one date."""
 
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from lookalike.api.arguments import DateLike, date_or_today
 from lookalike.api.effect import effect_for
 from lookalike.api.frames import configured
 from lookalike.api.jobs import open_job
+from lookalike.api.libraries import loading
 from lookalike.api.report import store_report
 from lookalike.api.results import Audience, Effect, Evaluation, Run
 from lookalike.api.upkeep import clean
-from lookalike.config import Config, ConfigSource
+from lookalike.config import ConfigSource
 from lookalike.errors import InputError
 from lookalike.pipeline.evaluation import why_not_judged
 from lookalike.pipeline.job import Job
 from lookalike.progress import Progress
-from lookalike.quality import gate
 from lookalike.tracking import client
 
 
@@ -41,7 +37,7 @@ def run(
     date = date_or_today(as_of)
     with configured(config, given, scorer=scorer, size=size, engine=engine) as (settings, temporary):
         job = open_job(settings, date, progress)
-        with _loading_libraries(settings):
+        with loading(settings):
             job.build_all()
             audience = Audience(job.store, job.publish(), keeping=temporary)
         forgotten = len(job.space.forgotten)
@@ -66,25 +62,3 @@ def _effect(job: Job) -> tuple[Effect | None, str | None]:
         return effect_for(job), None
     except InputError as error:
         return None, str(error)
-
-
-@contextmanager
-def _loading_libraries(config: Config) -> Iterator[None]:
-    """Load Great Expectations and MLflow beside the stages.
-
-    Importing holds the GIL, which the stages need for an instant between kernels. By default they would
-    wait 5 ms for it each time.
-    """
-
-    def load() -> None:
-        gate.warm_up()
-        client.warm_up(config)
-
-    loading, interval = threading.Thread(target=load), sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)
-    loading.start()
-    try:
-        yield
-    finally:
-        loading.join()
-        sys.setswitchinterval(interval)

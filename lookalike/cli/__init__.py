@@ -1,15 +1,12 @@
 """The command line. Each module here with a `register` function adds its commands."""
 
-import atexit
-import gc
 import importlib
-import os
 import pkgutil
 import sys
-import warnings
 
 import typer
 
+from lookalike.aside import tune_process
 from lookalike.errors import LookalikeError
 
 _FIRST = ("init", "run", "export", "report")
@@ -32,12 +29,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    # The libraries make millions of lasting objects. Searching those for cycles, and again at exit, takes seconds.
-    gc.set_threshold(2_000_000)
-    atexit.register(gc.freeze)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tasks fill the cores, and idle BLAS threads spin
-    if not sys.warnoptions:  # the libraries' warnings are for their programmers
-        warnings.simplefilter("ignore")
+    tune_process()
     try:
         build_app()(prog_name="lookalike")
     except LookalikeError as error:

@@ -19,7 +19,10 @@ def evaluate(
 ) -> None:
     """Judge the scorers at a past cut-off. Publishes nothing."""
     settings = lookalike.load_config(config)
-    with progress_bars() as progress:
+    with (
+        lookalike.second_process(gates=False, tracking=settings.tracking.enabled),
+        progress_bars() as progress,
+    ):
         result = lookalike.evaluate(
             settings, as_of, scorers=scorers, size=size, engine=engine, progress=progress
         )
@@ -34,7 +37,10 @@ def backtest(
 ) -> None:
     """Rank the scorers over several past cut-offs."""
     settings = lookalike.load_config(config)
-    with progress_bars() as progress:
+    with (
+        lookalike.second_process(gates=False, tracking=settings.tracking.enabled),
+        progress_bars() as progress,
+    ):
         result = lookalike.backtest(settings, as_of, cutoffs, scorers, progress=progress)
     say(
         [

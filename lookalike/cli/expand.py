@@ -20,7 +20,7 @@ def expand(
 ) -> None:
     """Make a one-off audience from stored features."""
     settings = lookalike.load_config(config)
-    with progress_bars() as progress:
+    with lookalike.second_process(tracking=False), progress_bars() as progress:
         audience = lookalike.expand(settings, as_of, campaigns, seeds, size, scorer, progress)
     say([*audience_lines(audience, "Made"), f"Export with: --reference {audience.reference}"])
 

@@ -26,12 +26,14 @@ def plan(
     engine: options.Engine = None,
 ) -> None:
     """Give each member a probability and a bid, and share users among campaigns."""
-    with progress_bars() as progress:
+    settings = lookalike.load_config(config)
+    tracking = settings.tracking.enabled and book is None
+    with lookalike.second_process(gates=False, tracking=tracking), progress_bars() as progress:
         if book is None:
-            lines = plan_lines(lookalike.plan(config, as_of, to, engine=engine, progress=progress).summary)
+            lines = plan_lines(lookalike.plan(settings, as_of, to, engine=engine, progress=progress).summary)
         else:
             lines = _admission_lines(
-                lookalike.admit(config, *_booking(book, to), as_of, engine=engine, progress=progress)
+                lookalike.admit(settings, *_booking(book, to), as_of, engine=engine, progress=progress)
             )
     say([*lines, *([f"Wrote {to}."] if to and "://" not in to else [])])
 

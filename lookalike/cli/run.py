@@ -30,7 +30,7 @@ def run(
 ) -> None:
     """Build, check and publish every campaign's audience."""
     settings = lookalike.load_config(config)
-    with progress_bars() as progress:
+    with lookalike.second_process(tracking=settings.tracking.enabled), progress_bars() as progress:
         result = lookalike.run(
             settings, as_of, scorer=scorer, size=size, engine=engine, holdout=holdout, progress=progress
         )
@@ -41,7 +41,7 @@ def demo(
     folder: Annotated[Path, typer.Argument(help="Where the data and results go.")] = Path("demo"),
 ) -> None:
     """Run the whole chain on a year of real grocery purchases."""
-    with progress_bars() as progress:
+    with lookalike.second_process(), progress_bars() as progress:
         result = lookalike.demo(folder, progress)
     say(run_lines(result, _beside_python("mlflow")))
     say(["", *plan_lines(result.plan.summary)])

@@ -2,11 +2,13 @@
 
 import time
 
+from lookalike.aside import aside
 from lookalike.config import Config
 from lookalike.data.store import Manifest, fingerprint
 from lookalike.tracking.client import experiment
 
 
+@aside
 def log_plan(config: Config, manifest: Manifest) -> Manifest:
     """`experiment_id` and `run_id`; empty if tracking is off."""
     if not config.tracking.enabled:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from lookalike.aside import aside
 from lookalike.errors import GateError
 
 _one_at_a_time = threading.Lock()
@@ -62,12 +63,14 @@ def _batches() -> Any:
     return asset.add_batch_definition_whole_dataframe("whole")
 
 
+@aside
 def warm_up() -> None:
     """Loading the library takes seconds, which can overlap the first stage."""
     with _one_at_a_time:
         _batches()
 
 
+@aside
 def validate(stage: str, checks: Sequence[Check]) -> list[dict[str, Any]]:
     """One result for each check. Column checks pass on nulls and on no rows, so neither can arise here."""
     with _one_at_a_time:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import mean
 from typing import Any
 
+from lookalike.aside import aside
 from lookalike.config import Config
 from lookalike.data.store import Manifest, fingerprint
 from lookalike.tracking import trend, views
@@ -13,6 +14,7 @@ from lookalike.tracking.client import experiment
 from lookalike.tracking.runs import RECORD, finished_runs, has_shares, holdout_metrics, setting_params
 
 
+@aside
 def log_backtest(config: Config, as_of: str, evaluations: Mapping[str, Sequence[Manifest]]) -> Manifest:
     """`evaluations` has each cut-off's result by the label of the settings. `run_id` is the winner's."""
     record = fingerprint(as_of, {label: [each["id"] for each in own] for label, own in evaluations.items()})

@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from lookalike.aside import aside
 from lookalike.config import Config
 from lookalike.errors import TrackingError
 from lookalike.tracking import views
@@ -34,6 +35,12 @@ def tracking_uri(config: Config) -> str:
 
 def without_secrets(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*", "", text)
+
+
+def load() -> None:
+    with _opening:
+        os.environ.update(_DEFAULTS | dict(os.environ) | _QUIET)
+        importlib.import_module("mlflow")
 
 
 def _create(database: Path) -> None:
@@ -66,9 +73,7 @@ def experiment(config: Config) -> Iterator[tuple[Any, str]]:
     uri = tracking_uri(config)
     database = Path(uri.removeprefix(_SQLITE)).absolute() if uri.startswith(_SQLITE) else None
     try:
-        with _opening:
-            os.environ.update(_DEFAULTS | dict(os.environ) | _QUIET)
-            importlib.import_module("mlflow")
+        load()
         if database:
             database.parent.mkdir(parents=True, exist_ok=True)
         # Two processes would both create an empty database's tables, or both log the same results.
@@ -85,6 +90,7 @@ def experiment(config: Config) -> Iterator[tuple[Any, str]]:
         ) from None
 
 
+@aside
 def warm_up(config: Config) -> None:
     """Loading MLflow and creating its tables takes seconds, which can overlap the stages."""
     if config.tracking.enabled and tracking_uri(config).startswith(_SQLITE):

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lookalike.aside import aside
 from lookalike.config import Config
 from lookalike.config.sizes import Amount
 from lookalike.data.store import Manifest, fingerprint
@@ -65,6 +66,7 @@ class Record:
         )
 
 
+@aside
 def log_record(config: Config, record: Record) -> Manifest:
     """`experiment_id`, `runs` by scorer, the `run_id` of the configured scorer, which holds the plots, and
     the `view` that compares them."""

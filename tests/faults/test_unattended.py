@@ -96,6 +96,8 @@ def test_a_run_makes_no_connection(tmp_path):
     [port] = free_ports(1)
     script = f"""
 import lookalike, socket
+with lookalike.second_process():
+    lookalike.run("lookalike.yaml", "{AS_OF}", size=7)
 lookalike.run("lookalike.yaml", "{AS_OF}")
 lookalike.export("lookalike.yaml", to="members.csv")
 socket.socket().connect_ex(("127.0.0.1", {port}))  # shows that the trace would see one
