@@ -29,14 +29,17 @@ def can_expand(_: Any) -> Any:
 
 
 def _expanded(code: Code, mask: Any, values: Any, lanes: int) -> list[Any]:
-    """A row as vectors of `NARROW` lanes."""
+    """A row as vectors of `NARROW` lanes.
+
+    Gaps are filled with -0, which changes no sum. With +0, AMD processors wait for the register's last use.
+    """
     builder, bits, lines = code.builder, ir.VectorType(ir.IntType(1), NARROW), []
     kind = ir.FunctionType(vector(NARROW), [values.type, bits, vector(NARROW)])
     expand = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.expandload.v16f32")
     for lane in range(0, lanes, NARROW):
         first = builder.gep(values, [builder.ctpop(builder.and_(mask, WORD((1 << lane) - 1)))])
         own = builder.bitcast(builder.trunc(builder.lshr(mask, WORD(lane)), ir.IntType(NARROW)), bits)
-        lines.append(builder.call(expand, [first, own, vector(NARROW)(None)]))
+        lines.append(builder.call(expand, [first, own, vector(NARROW)([-0.0] * NARROW)]))
     return lines
 
 
