@@ -10,7 +10,7 @@ from lookalike.data.jit import intrinsic
 from lookalike.scorers.vectors import LANES, NARROW, WORD, Code, vector
 
 MASK_ITEMS = LANES // 32
-AHEAD = 32
+AHEAD = 48
 """How many rows before its turn a row is fetched."""
 
 
@@ -79,10 +79,8 @@ def gather_packed(
             totals = [cgutils.alloca_once_value(builder, code.load(place)) for place in places]
             with code.loop(5, 6) as (at, _):
                 pick = builder.sub(at, code.integer(7))
-                code.fetch(
-                    code.address(2, code.pick(3, builder.add(pick, WORD(AHEAD)))),
-                    lanes + NARROW * (unpack is _laid_out),
-                )
+                later = code.address(2, code.pick(3, builder.add(pick, WORD(AHEAD))))
+                code.fetch(later, lanes + NARROW)  # a row starts anywhere in a cache line
                 head = code.address(2, code.pick(3, pick))
                 mask = code.load(builder.bitcast(head, WORD.as_pointer()))
                 terms = unpack(code, mask, builder.gep(head, [WORD(MASK_ITEMS)]), lanes)
