@@ -11,7 +11,7 @@ def engine_for(config: Config, progress: Progress) -> Engine:
     if config.engine == "spark":
         from lookalike.engines.spark import SparkEngine
 
-        return SparkEngine(config.spark, config.memory, progress)
+        return SparkEngine(config, progress)
     from lookalike.engines.local import LocalEngine
 
     return LocalEngine(config.memory, progress)

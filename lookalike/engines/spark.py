@@ -10,7 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lookalike.config.runtime import Spark
+from lookalike.config import Config
+from lookalike.config.inputs import Log
 from lookalike.data.files import Layout, open_frame, reading
 from lookalike.data.pieces import Piece
 from lookalike.data.store import fingerprint, fresh_name
@@ -25,13 +26,14 @@ _REPLIES = "number long, reply binary"
 
 
 class SparkEngine(Engine):
-    def __init__(self, settings: Spark, memory: int, progress: Progress) -> None:
-        super().__init__(memory, progress)
-        self.settings = settings
+    def __init__(self, config: Config, progress: Progress) -> None:
+        super().__init__(config.memory, progress)
+        self.settings = config.spark
+        self.files_only = not any(isinstance(section, Log) and section.table for _, section in config)
 
     @cached_property
     def session(self) -> Any:
-        return open_session(self.settings)
+        return open_session(self.settings, self.files_only)
 
     @property
     def workers(self) -> int:

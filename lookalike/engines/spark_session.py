@@ -26,13 +26,17 @@ _LOOPBACK = {
     "spark.ui.enabled": "false",
     "spark.python.unix.domain.socket.enabled": "true",  # over TCP, every task waits 40 ms for an acknowledgement
 }
+_QUICK_START = {
+    f"spark.{side}.defaultJavaOptions": "-XX:TieredStopAtLevel=1" for side in ("driver", "executor")
+}
+"""Where no row passes through a JVM, its optimising compiler only takes cores from the tasks."""
 
 
 def is_on_this_machine(master: str) -> bool:
     return bool(_ON_THIS_MACHINE.match(master))
 
 
-def open_session(settings: Spark) -> Any:
+def open_session(settings: Spark, files_only: bool = False) -> Any:
     """The session that is already running, unless the config names another master."""
     if importlib.util.find_spec("pyspark") is None:
         raise ConfigError('`engine: spark` needs PySpark. Install lookalike with the extra "[spark]".')
@@ -50,16 +54,16 @@ def open_session(settings: Spark) -> Any:
         return running
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         raise ConfigError("`engine: spark` needs Java 17 or later. Install it, or use `engine: local`.")
-    return SparkSession.builder.config(map=_options(settings)).getOrCreate()
+    return SparkSession.builder.config(map=_options(settings, files_only)).getOrCreate()
 
 
-def _options(settings: Spark) -> dict[str, Any]:
+def _options(settings: Spark, files_only: bool) -> dict[str, Any]:
     if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has chosen the master and the addresses
         return _DEFAULTS | settings.conf
     master = settings.master or "local[*]"
     options = _DEFAULTS | {"spark.master": master}
     if is_on_this_machine(master):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        options |= _LOOPBACK
+        options |= _LOOPBACK | (_QUICK_START if files_only else {})
     os.environ.setdefault("PYSPARK_PYTHON", str(settings.conf.get("spark.pyspark.python", sys.executable)))
     return options | settings.conf

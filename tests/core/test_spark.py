@@ -1,6 +1,7 @@
 """Spark gives the local engine's audiences."""
 
 import subprocess
+import sys
 import time
 
 import pandas as pd
@@ -54,6 +55,20 @@ def test_catalog_tables_and_spark_frames(tmp_path):
     finally:
         session.sql("DROP TABLE IF EXISTS shop_events")
         session.conf.unset("spark.sql.session.timeZone")
+
+
+@pytest.mark.parametrize(
+    ("events", "quick"), [({"path": "events.parquet"}, True), ({"table": "events"}, False)]
+)
+def test_the_jvm_keeps_its_optimising_compiler_only_for_catalog_tables(tmp_path, events, quick):
+    config = {"events": events | {"features": ["page"]}, "seeds": {"path": "seeds.csv"}, "engine": "spark"}
+    script = f"""
+import lookalike
+session = lookalike.open_job({config!r}, "{AS_OF}").engine.session
+print(session._jvm.java.lang.management.ManagementFactory.getRuntimeMXBean().getInputArguments())
+"""
+    given = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert ("-XX:TieredStopAtLevel=1" in given) == quick
 
 
 def test_a_standalone_cluster_that_loses_a_worker(tmp_path):
