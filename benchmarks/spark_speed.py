@@ -61,6 +61,7 @@ def mllib(work: Path, shape: Shape) -> Lines:
 
     shape = replace(shape, users=100_000)
     path, conf = fresh_log(work, shape), {"spark.driver.memory": "8g", "spark.sql.shuffle.partitions": "8"}
+    conf["spark.driver.defaultJavaOptions"] = ""  # the peer needs the JVM's optimising compiler
     job = lookalike.open_job(lookalike.load_config(path).replace(engine="spark", spark={"conf": conf}), AS_OF)
     features(job), job.log("conversions")
     output, spark = Path(job.config.output), job.engine.session  # type: ignore[attr-defined]
@@ -99,10 +100,11 @@ def _on_cluster(config: Path, master: str) -> tuple[float, str]:
         stderr=subprocess.DEVNULL,
     ) as driver:
         while driver.poll() is None:
+            used = dict.fromkeys(peaks, 0)
             for own in psutil.process_iter(["ppid", "name", "memory_info"]):
                 if driver.pid in (own.pid, own.info["ppid"]) and own.info["memory_info"]:
-                    kind = "java" if own.info["name"] == "java" else "python"
-                    peaks[kind] = max(peaks[kind], own.info["memory_info"].rss)
+                    used["java" if own.info["name"] == "java" else "python"] += own.info["memory_info"].rss
+            peaks = {kind: max(peaks[kind], used[kind]) for kind in peaks}
             time.sleep(0.5)
     if driver.returncode:
         raise subprocess.CalledProcessError(driver.returncode, line)
@@ -119,15 +121,17 @@ def _in_session(config: Path, master: str) -> float:
 
 
 def cluster(work: Path, shape: Shape) -> Lines:
+    """One worker and two take turns, so that a slow spell of the machine does not fall on one of them alone."""
     config, whole, running = fresh_log(work, shape), [], []
-    for workers in (1, 2):
+    for workers in (1, 2) * 3:
         with standalone(work / "cluster", workers, pinned=True) as pinned:
             running.append(_in_session(config, pinned.master))
             seconds, memory = _on_cluster(config, pinned.master)
             whole.append(seconds)
-            if workers == 2:
+            if len(whole) == 6:
                 _, less = _on_cluster(fresh_log(work, replace(shape, users=shape.users // 10)), pinned.master)
-    for label, (one, two) in (("in a running session", running), ("as a whole process", whole)):
+    for label, spent in (("in a running session", running), ("as a whole process", whole)):
+        one, two = min(spent[::2]), min(spent[1::2])
         yield (
             f"An m2m run {label}, two pinned workers against one",
             f"{two:.1f} s",
