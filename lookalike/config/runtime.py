@@ -15,6 +15,7 @@ class Quality(Section):
     min_volume: Share = Field(default=0.5, ge=0, le=1)
     min_day_volume: Share = Field(default=0.2, ge=0, le=1)
     min_seed_match: Share = Field(default=0.2, ge=0, le=1)
+    max_missed_suppressions: int = Field(default=0, ge=0)
     max_same_signature: Share = Field(default=0.9, ge=0, le=1)
 
 

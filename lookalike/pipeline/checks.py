@@ -14,6 +14,7 @@ from lookalike.pipeline.published import dates, published
 from lookalike.pipeline.seeds import blocks_of, seeds
 from lookalike.pipeline.side_information import side_information
 from lookalike.pipeline.signatures import signatures
+from lookalike.pipeline.suppressions import missed_suppressions
 from lookalike.quality import volume
 from lookalike.quality.gate import Check
 
@@ -137,6 +138,14 @@ def side_information_checks(cutoff: Cutoff) -> Iterator[Check]:
     yield from _log_checks(cutoff, "conversions", days, may_be_empty=config.seeds is not None)
     yield from _log_checks(cutoff, "seeds", ALWAYS)
     yield from _log_checks(cutoff, "suppressions", ALWAYS, may_be_empty=True)
+    if cutoff.log("suppressions").rows(ALWAYS):
+        yield Check(
+            "users missed by the suppressions",
+            missed_suppressions(cutoff),
+            most=config.quality.max_missed_suppressions,
+            remedy="The list has their ids without leading zeros or in another letter case. Export it with the "
+            "ids as text or, if those are other people, raise quality.max_missed_suppressions.",
+        )
     matched, offered = sum(found["seeds"]), sum(found["offered"])
     if offered:
         remedy = (

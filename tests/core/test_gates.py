@@ -56,6 +56,35 @@ def test_seeds_that_do_not_match_the_pool(tmp_path):
     )
 
 
+def suppressing(folder, spelling, listed):
+    """A shop whose ids are respelled, with a suppression list."""
+    folder.mkdir(exist_ok=True)
+    (folder / "optouts.csv").write_text("\n".join(["user_id", *listed]))
+    tables = (table.assign(user_id=table.user_id.map(spelling)) for table in (EVENTS, CONVERSIONS))
+    return project(folder, *tables, suppressions={"path": "optouts.csv"}, shards=3)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "listed"),
+    [
+        (lambda user: user[1:], ["7", "00008", "8", "9", "123456"]),
+        (str, ["U00007", "U00009", "nobody"]),
+        (lambda user: f"Ab{user}", ["abu00007", "ABU00009"]),
+    ],
+)
+def test_suppressions_whose_ids_were_respelled(tmp_path, spelling, listed):
+    config = lookalike.load_config(suppressing(tmp_path, spelling, listed))
+    with pytest.raises(GateError, match=r"missed by the suppressions: saw 2, .* leading zeros"):
+        lookalike.run(config, AS_OF, holdout=False)
+    lookalike.run(config.replace(**{"quality.max_missed_suppressions": 2}), AS_OF, holdout=False)
+
+
+def test_a_suppressed_id_that_is_another_users_means_that_user(tmp_path):
+    config = suppressing(tmp_path, lambda user: "7" if user == "u00008" else user[1:], ["7", "unknown"])
+    members = set(lookalike.run(config, AS_OF, size="100%", holdout=False).audience.to_pandas().user_id)
+    assert "00007" in members and "7" not in members
+
+
 def test_signatures_that_collapse(tmp_path):
     message = refused(tmp_path, EVENTS.assign(page="home", device="tv"), **{"audience.scorer": "m2o"})
     assert "signatures gate" in message and "commonest signature: saw 1," in message
