@@ -8,10 +8,11 @@ from typing import Any, Literal
 from lookalike.config import Config
 from lookalike.data.bundles import Folder
 from lookalike.data.campaigns import CampaignTable
-from lookalike.data.logs import Log, day_of
+from lookalike.data.logs import Log, Slice, day_of
 from lookalike.data.store import Manifest, Store
 from lookalike.engines import Engine
 from lookalike.pipeline.ingest import log_of
+from lookalike.pipeline.spreading import kept_spread
 from lookalike.pipeline.workspace import Workspace
 
 
@@ -46,6 +47,10 @@ class Cutoff:
 
     def log(self, name: str) -> Log:
         return log_of(self.space, name)
+
+    def slices(self, log: Log, days: range, shards: int) -> list[Slice]:
+        """Each shard's share of a log. However many the shards, each reads little more than its own."""
+        return kept_spread(self.space, log, days, shards)
 
     def at(self, as_of: date) -> "Cutoff":
         """An earlier cut-off, as it could have been known then."""

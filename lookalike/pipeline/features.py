@@ -65,7 +65,7 @@ def features(cutoff: Cutoff) -> Manifest:
             logs = spread(cutoff.engine, passing, events, days, count) if config.events else [None] * count
             task = partial(_shard, folder, passing.write_arrays(vars(tokens)), len(names), days)
             built, holders = cutoff.engine.map_sum(
-                task, list(zip(logs, users.slices(ALWAYS, count), strict=True))
+                task, list(zip(logs, cutoff.slices(users, ALWAYS, count), strict=True))
             )
         stored = folder.write([names])
         return {

@@ -35,7 +35,7 @@ def outcomes(cutoff: Cutoff, days: int | None = None, names: list[str] | None = 
     if cutoff.view == "fold":
         return [Outcomes(None, tokens)] * shards
     window = cutoff.after(days or cutoff.config.windows.holdout)
-    return [Outcomes(part, tokens) for part in cutoff.log("conversions").slices(window, shards)]
+    return [Outcomes(part, tokens) for part in cutoff.slices(cutoff.log("conversions"), window, shards)]
 
 
 def outcomes_digest(cutoff: Cutoff, days: int | None = None) -> str:

@@ -93,9 +93,9 @@ def live(cutoff: Cutoff, audience: Manifest, shards: int, passing: Folder) -> Li
     )
     spread = cutoff.engine.map(partial(_by_shard, passing, campaign_tokens(names), shards), files)
     logs = zip(
-        impressions.slices(window, shards),
-        cutoff.log("conversions").slices(window, shards),
-        cutoff.log("conversions").slices(cutoff.before(cutoff.config.windows.features), shards),
+        cutoff.slices(impressions, window, shards),
+        cutoff.slices(cutoff.log("conversions"), window, shards),
+        cutoff.slices(cutoff.log("conversions"), cutoff.before(cutoff.config.windows.features), shards),
         strict=True,
     )
     tasks = [

@@ -59,7 +59,7 @@ def seeds(cutoff: Cutoff) -> Manifest:
         }
         names = sorted(named | set(cutoff.campaigns))
         logs = [
-            log.slices(span, len(built["shards"]))
+            cutoff.slices(log, span, len(built["shards"]))
             for log, span in ((conversions, days), (lists, ALWAYS), (suppressions, ALWAYS))
         ]
         join = _Join(

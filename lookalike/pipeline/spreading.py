@@ -9,19 +9,37 @@ from functools import partial
 
 from lookalike.data.bundles import Bundle, Folder, Part, part
 from lookalike.data.logs import Log, Slice
+from lookalike.data.store import Manifest
 from lookalike.data.visits import Visits, edge_of, ranges_met
 from lookalike.engines import Engine
 from lookalike.pipeline.batching import groups_of
+from lookalike.pipeline.workspace import Workspace
 
 _FIRST_RANGES, _FINER = 16, 32
 _MOST_SHARING = 8
 """Up to this many shards may read the same part. That is cheaper than writing it again."""
+_DIRECT = _FIRST_RANGES * _MOST_SHARING
 _BYTES_PER_STORED_BYTE = 8
+
+
+def kept_spread(space: Workspace, log: Log, days: range, shards: int) -> list[Slice]:
+    """`spread` as stored work, which the stages that read the same window share."""
+    if shards <= _DIRECT or not log.rows(days):
+        return log.slices(days, shards)
+
+    def make(folder: Folder) -> Manifest:
+        return {"parts": [own.parts for own in spread(space.engine, folder, log, days, shards)]}
+
+    stored = space.cached("spread", (log.digest(days), shards), make)["parts"]
+    return [
+        Slice(log.store, [Part(*where) for where in parts], shard, shards, days)
+        for shard, parts in enumerate(stored)
+    ]
 
 
 def spread(engine: Engine, folder: Folder, log: Log, days: range, shards: int) -> list[Slice]:
     """What `log.slices` gives, maybe from new files in `folder`."""
-    if shards <= _FIRST_RANGES * _MOST_SHARING:
+    if shards <= _DIRECT:
         return log.slices(days, shards)
     ranges = log.slices(days, _FIRST_RANGES)
     while shards > len(ranges) * _MOST_SHARING:

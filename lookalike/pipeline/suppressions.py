@@ -26,7 +26,7 @@ def missed_suppressions(cutoff: Cutoff) -> int:
 
     def make(_: Folder) -> Manifest:
         shards = shards_of(cutoff.store, built)
-        tasks = list(zip(shards, log.slices(ALWAYS, len(shards)), strict=True))
+        tasks = list(zip(shards, cutoff.slices(log, ALWAYS, len(shards)), strict=True))
         unknown = np.concatenate(cutoff.engine.map(partial(_unknown, -(-_SAMPLE // len(shards))), tasks))
         return {"missed": sum(cutoff.engine.map(partial(_missed, unknown), tasks)) if len(unknown) else 0}
 

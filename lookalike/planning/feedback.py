@@ -64,7 +64,7 @@ def feedback_days(cutoff: Cutoff) -> int:
 
 def viewings(cutoff: Cutoff, shards: int) -> list[Viewing]:
     days, kinds = cutoff.before(settings_of(cutoff).history), _kinds(cutoff)
-    logs = (cutoff.log(name).slices(days, shards) for name in ("impressions", "conversions"))
+    logs = (cutoff.slices(cutoff.log(name), days, shards) for name in ("impressions", "conversions"))
     known = kinds.index.to_numpy(np.uint64), keys_of(kinds["campaign"].tolist()), feedback_days(cutoff)
     return [Viewing(shown, bought, *known) for shown, bought in zip(*logs, strict=True)]
 
@@ -75,7 +75,9 @@ def feedback_of(cutoff: Cutoff, segment: Attribute | None = None) -> Feedback | 
     if not rows:
         return None
     shards = 1 << (rows // _SHARD_ROWS).bit_length()
-    tasks = list(zip(viewings(cutoff, shards), cutoff.log("users").slices(ALWAYS, shards), strict=True))
+    tasks = list(
+        zip(viewings(cutoff, shards), cutoff.slices(cutoff.log("users"), ALWAYS, shards), strict=True)
+    )
     counted = cutoff.engine.map(partial(_count, day_of(cutoff.as_of), segment), tasks)
     by_repeat, by_day = (
         pd.concat(tables)

@@ -118,7 +118,7 @@ def _blocks(
     users, names = shards_of(cutoff.store, features(cutoff)), pricing.terms.names
     count, blocks = len(users), max(1, -(-int(pricing.terms.members.sum()) // BLOCK_OFFERS))
     offers = zip(*(offers_of(cutoff, folder, ranking, names, count) for ranking in rankings), strict=True)
-    logs = (cutoff.log(name).slices(ALWAYS, count) for name in ("users", "suppressions"))
+    logs = (cutoff.slices(cutoff.log(name), ALWAYS, count) for name in ("users", "suppressions"))
     shards = list(map(Shard, users, map(list, offers), *logs, viewings(cutoff, count)))
     totals = cutoff.engine.map_sum(pricing.promises, shards)[1] if pricing.explored else np.zeros(0)
     met = [ranges_met(shard, count, blocks) for shard in range(count)]

@@ -65,8 +65,8 @@ def outcome_of(cutoff: Cutoff, scorer: str) -> Outcome | None:
     with scratch(cutoff.store) as folder:
         tasks = zip(
             offers_of(cutoff, folder, audience, names, shards),
-            cutoff.log("conversions").slices(cutoff.after(cutoff.config.windows.holdout), shards),
-            cutoff.log("users").slices(ALWAYS, shards),
+            cutoff.slices(cutoff.log("conversions"), cutoff.after(cutoff.config.windows.holdout), shards),
+            cutoff.slices(cutoff.log("users"), ALWAYS, shards),
             viewings(cutoff, shards),
             strict=True,
         )

@@ -26,7 +26,9 @@ def forecast_of(cutoff: Cutoff) -> np.ndarray | None:
     past = window_before(cutoff)
     if cutoff.config.events is None or not (built := features(past))["pool"]:
         return None
-    later = cutoff.log("events").slices(past.after(cutoff.config.windows.holdout), len(built["shards"]))
+    later = cutoff.slices(
+        cutoff.log("events"), past.after(cutoff.config.windows.holdout), len(built["shards"])
+    )
     tasks = list(zip(shards_of(cutoff.store, built), later, strict=True))
     return return_rates(*cutoff.engine.map_sum(_count, tasks)[1])
 

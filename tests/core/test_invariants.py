@@ -78,6 +78,29 @@ def test_shards_and_memory_change_nothing(tmp_path, clean, changes):
     assert_same(audiences(tmp_path, **changes), clean)
 
 
+def test_logs_that_are_spread_in_rounds_change_nothing(tmp_path):
+    events, conversions = shop()
+    users = pd.DataFrame({"user_id": events.user_id.unique()})
+    users.assign(tier=users.index % 3).to_csv(tmp_path / "users.csv", index=False)
+    users[:50].to_csv(tmp_path / "optouts.csv", index=False)
+    users[40:90].to_csv(tmp_path / "vip.csv", index=False)
+    tables = {"users": "users.csv", "suppressions": "optouts.csv", "seeds": "vip.csv"}
+    given = {name: {"path": path} for name, path in tables.items()}
+    given |= {"audience.weight_by_value": True, "evaluation.scorers": ["m2m"]}
+    few = lookalike.load_config(project(tmp_path, events, conversions, **given))
+    many = few.replace(shards=130, output=tmp_path / "many")
+    expected, made = lookalike.run(few, AS_OF), lookalike.run(many, AS_OF)
+    assert made.audience.to_arrow() == expected.audience.to_arrow()
+    pd.testing.assert_frame_equal(made.evaluation.summary, expected.evaluation.summary)
+    assert len(list((tmp_path / "many/work/spread").iterdir())) >= 4
+    again = lookalike.run(many, AS_OF, holdout=False, windows={"seeds": "6d"}).audience  # finds them stored
+    assert "spread" not in again.manifest["seconds"]
+    assert (
+        again.to_arrow()
+        == lookalike.run(few, AS_OF, holdout=False, windows={"seeds": "6d"}).audience.to_arrow()
+    )
+
+
 def test_sampled_and_partitioned_training_ignores_shards(tmp_path):
     given = {"scorers": ["logistic", "factors", "auto"], "training": {"entries": 9000, "partitions": 2}}
     assert_same(audiences(tmp_path / "a", shards=1, **given), audiences(tmp_path / "b", shards=3, **given))

@@ -307,7 +307,9 @@ def test_a_plan_is_logged_to_mlflow_once(tmp_path):
     assert json.loads(next(tmp_path.rglob("plan.json")).read_text()) == first.summary
 
 
-@pytest.mark.parametrize("other", [{"shards": 3}, pytest.param({"engine": "spark"}, marks=needs("java"))])
+@pytest.mark.parametrize(
+    "other", [{"shards": 3}, {"shards": 130}, pytest.param({"engine": "spark"}, marks=needs("java"))]
+)
 def test_shards_and_engine_change_no_plan(tmp_path, monkeypatch, other):
     monkeypatch.setattr(fitting, "BLOCK_OFFERS", 1500)
     shown = impressions({"red": (0.1, 0.1), "blue": (0.09, 0.09)}, audience=300)[0]

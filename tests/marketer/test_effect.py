@@ -99,7 +99,9 @@ def test_matching_finds_the_effect_that_the_naive_gap_overstates(confounded):
     assert [row["campaign"] for row in result.manifest["unmeasured"]] == ["tiny"]
 
 
-@pytest.mark.parametrize("changes", [{"shards": 3}, pytest.param({"engine": "spark"}, marks=needs("java"))])
+@pytest.mark.parametrize(
+    "changes", [{"shards": 3}, {"shards": 130}, pytest.param({"engine": "spark"}, marks=needs("java"))]
+)
 def test_shards_and_engines_change_no_estimate(confounded, tmp_path, changes):
     other = confounded.replace(output=str(tmp_path), **changes)
     found, expected = (
