@@ -14,7 +14,7 @@ from lookalike.tracking import client
 def second_process(*, gates: bool = True, tracking: bool = True) -> AbstractContextManager[None]:
     """Within this block, gates and MLflow logging run in a second process, which loads their libraries at once.
 
-    It saves a short-lived program about two seconds. Leave out the library that the block will not need.
+    It saves a short-lived program seconds. Leave out the library that the block will not need.
     """
     wanted = {"great_expectations": gates and gate.warm_up, "mlflow": tracking and client.load}
     first = [load for library, load in wanted.items() if load and library not in sys.modules]

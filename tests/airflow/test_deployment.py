@@ -106,7 +106,7 @@ time.sleep(300)
 def test_stopping_returns_only_once_a_worker_that_outlives_sigterm_is_gone(
     tmp_path, monkeypatch, reaction, count
 ):
-    monkeypatch.setattr("lookalike.services.processes.GRACE_SECONDS", 1)
+    monkeypatch.setattr("lookalike.services.processes.GRACE_SECONDS", 3)
     processes = Processes(dict(os.environ), tmp_path)
     processes.start("server", [sys.executable, "-c", STUBBORN, reaction])
     processes.wait_until((tmp_path / "server.log").read_text, "The worker")

@@ -52,7 +52,11 @@ def test_errors_come_back():
                 there(os._exit, 1)
 
 
-def test_no_call_gets_the_answer_of_an_interrupted_one():
+def test_no_call_gets_the_answer_of_an_interrupted_one(request):
+    before = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with started([]):
         with pytest.raises(KeyboardInterrupt):
             there(interrupt, os.getpid())
