@@ -100,10 +100,22 @@ def shard_of(keys: np.ndarray, shards: int) -> np.ndarray:
 
 
 @kernel
+def _home(slots: np.ndarray, key: np.uint64) -> np.uint64:
+    """The first slot to try."""
+    return ((key * GOLDEN) >> np.uint64(32)) & np.uint64(len(slots) - 1)
+
+
+@kernel
+def _fetch_ahead(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray, i: int) -> None:
+    """Asks early for the slot of a later wanted key, and then for the key in it. 32 more must follow."""
+    prefetch(slots, _home(slots, wanted[i + 32]))
+    prefetch(keys, slots[_home(slots, wanted[i + 16])])
+
+
+@kernel
 def _slot(keys: np.ndarray, slots: np.ndarray, key: np.uint64) -> np.uint64:
     """Where `key` is in `slots`, or the empty slot where it belongs."""
-    mask = np.uint64(len(slots) - 1)
-    at = ((key * GOLDEN) >> np.uint64(32)) & mask
+    at, mask = _home(slots, key), np.uint64(len(slots) - 1)
     while slots[at] >= 0 and keys[np.uint32(slots[at])] != key:
         at = (at + np.uint64(1)) & mask
     return at
@@ -124,11 +136,10 @@ def index_keys(keys: np.ndarray, room: int = 0) -> np.ndarray:
 @kernel
 def look_up(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The position of each wanted key among `keys`, or -1."""
-    found, mask = np.empty(len(wanted), np.int32), np.uint64(len(slots) - 1)
+    found = np.empty(len(wanted), np.int32)
     for i in range(len(wanted)):
-        if len(keys) > _CACHED_KEYS and i + 32 < len(wanted):  # ask for a slot early, then for its key
-            prefetch(slots, (wanted[i + 32] * GOLDEN) >> np.uint64(32) & mask)
-            prefetch(keys, slots[(wanted[i + 16] * GOLDEN) >> np.uint64(32) & mask])
+        if len(keys) > _CACHED_KEYS and i + 32 < len(wanted):
+            _fetch_ahead(keys, slots, wanted, i)
         found[i] = slots[_slot(keys, slots, wanted[i])]
     return found
 
@@ -143,11 +154,9 @@ def _encode_from(
     start: int, count: int, keys: np.ndarray, distinct: np.ndarray, firsts: np.ndarray, codes: np.ndarray
 ) -> tuple[int, int]:
     slots = index_keys(distinct[:count], len(distinct))
-    mask = np.uint64(len(slots) - 1)
     for i in range(start, len(keys)):
         if count > _CACHED_KEYS and i + 32 < len(keys):
-            prefetch(slots, (keys[i + 32] * GOLDEN) >> np.uint64(32) & mask)
-            prefetch(distinct, slots[(keys[i + 16] * GOLDEN) >> np.uint64(32) & mask])
+            _fetch_ahead(distinct, slots, keys, i)
         at = _slot(distinct, slots, keys[i])
         if slots[at] < 0:
             if count == len(distinct):
