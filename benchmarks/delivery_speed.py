@@ -9,31 +9,13 @@ holdout windows earlier; where the job runs daily, those are already in the stor
 
 import argparse
 import shutil
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from benchmarks.generate import AS_OF, Shape, generate
-
-
-def measure(*arguments):
-    """Seconds, and the peak resident memory in GB of the process with its children."""
-    started, peak = time.perf_counter(), 0
-    command = [sys.executable, "-c", "from lookalike.cli import main; main()", *map(str, arguments)]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
-        time.sleep(0.1)
-    if process.returncode:
-        raise SystemExit(f"lookalike {arguments[0]} failed")
-    return time.perf_counter() - started, peak / 1e9
+from benchmarks.measure import process
 
 
 def main():
@@ -57,8 +39,10 @@ def main():
     )
     shutil.rmtree(options.folder / "out-plan", ignore_errors=True)
     scorer = ["--scorer", options.scorer] if options.scorer else []
-    steps = {"audiences": measure("run", config, "--as-of", AS_OF, "--no-holdout", *scorer)}
-    steps |= {name: measure("plan", config, "--as-of", AS_OF) for name in ("first plan", "daily plan")}
+    steps = {"audiences": process("lookalike", "run", config, "--as-of", AS_OF, "--no-holdout", *scorer)}
+    steps |= {
+        name: process("lookalike", "plan", config, "--as-of", AS_OF) for name in ("first plan", "daily plan")
+    }
     for name, (seconds, memory) in steps.items():
         print(f"{name}: {seconds:.1f} s ({seconds / steps['audiences'][0]:.2f}), {memory:.2f} GB")
 

@@ -122,13 +122,13 @@ def _in_session(config: Path, master: str) -> float:
 
 def cluster(work: Path, shape: Shape) -> Lines:
     """One worker and two take turns, so that a slow spell of the machine does not fall on one of them alone."""
-    config, whole, running = fresh_log(work, shape), [], []
-    for workers in (1, 2) * 3:
+    config, turns, whole, running = fresh_log(work, shape), (1, 2) * 3, [], []
+    for workers in turns:
         with standalone(work / "cluster", workers, pinned=True) as pinned:
             running.append(_in_session(config, pinned.master))
             seconds, memory = _on_cluster(config, pinned.master)
             whole.append(seconds)
-            if len(whole) == 6:
+            if len(whole) == len(turns):
                 _, less = _on_cluster(fresh_log(work, replace(shape, users=shape.users // 10)), pinned.master)
     for label, spent in (("in a running session", running), ("as a whole process", whole)):
         one, two = min(spent[::2]), min(spent[1::2])
